@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet install --constraint constraints.txt
+SOURCE := agent client collectors db delivery query sdk sinks
+
+# The editable install links file by file, so it is redone whenever the list of files changes.
+LINKED := .venv/linked-$(shell find $(SOURCE) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
+
+.PHONY: run dev test test-mysql lint format
+
+run: $(LINKED) ## Start the agent on SQLite
+	@exec $(BIN)/spystats run
+
+dev: .venv/dev $(LINKED) ## Install the project with its test tools
+
+test: dev ## Run the tests, on a throwaway MariaDB
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+test-mysql: dev ## Run the database tests on MySQL 8.4, which needs micromamba
+	$(BIN)/pytest -n 3 --dist worksteal --server mysql $(ARGS)
+
+lint: dev ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: dev
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format --quiet .
+
+$(BIN)/pip:
+	@scripts/make-venv $(PYTHON) .venv
+
+.venv/runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) 'setuptools>=77' --editable .
+	@rm -f .venv/linked-*; touch $@
+
+.venv/dev: .venv/runtime
+	$(PIP) --editable '.[dev]'
+	@rm -f .venv/linked-*; touch $@
+
+$(LINKED): .venv/runtime $(wildcard .venv/dev)
+	@$(PIP) --no-deps --no-build-isolation --config-settings editable_mode=strict --editable .
+	@rm -f .venv/linked-*; touch $@

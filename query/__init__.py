@@ -1,0 +1,1 @@
+"""Slicing, calendar buckets, rollups and retention."""
