@@ -1,0 +1,105 @@
+"""Mergeable summaries that are stored beside the rows. docs/data-model.md gives their encoding."""
+
+import sys
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from math import ceil, copysign, inf, log2
+from operator import mul
+
+import msgspec
+
+# Neighbouring buckets differ by 2 ** (1 / 35), so a bucket's middle is within 0.991% of its values.
+BUCKETS_PER_DOUBLING = 35.0
+_MIDDLE = 2 / (1 + 2 ** (1 / BUCKETS_PER_DOUBLING))
+# Keeps the smallest double's bucket above 0, so a bucket's sign is its values' sign.
+_OFFSET = 40_000
+
+
+class Sketch(msgspec.Struct, array_like=True, tag=1, gc=False):
+    """Observed values in logarithmic buckets, as in DDSketch. The tag is the encoding's version."""
+
+    count: float = 0.0
+    sum: float = 0.0
+    min: float = inf
+    max: float = -inf
+    buckets: dict[int, int | float] = {}
+
+    def add(self, values: Sequence[float], weight: float = 1) -> None:
+        if not values:
+            return
+        lowest = min(values)
+        self.count += len(values) * weight
+        self.sum += sum(values) * weight
+        self.min = min(self.min, lowest)
+        self.max = max(self.max, max(values))
+        if lowest > 0:
+            self._add_magnitudes(values, 1, weight)
+            return
+        self._add_magnitudes([value for value in values if value > 0], 1, weight)
+        self._add_magnitudes([-value for value in values if value < 0], -1, weight)
+        if zeros := values.count(0.0):
+            self.buckets[0] = self.buckets.get(0, 0) + zeros * weight
+
+    def merge(self, other: "Sketch") -> None:
+        self.count += other.count
+        self.sum += other.sum
+        self.min = min(self.min, other.min)
+        self.max = max(self.max, other.max)
+        buckets = self.buckets
+        for bucket, weight in other.buckets.items():
+            buckets[bucket] = buckets.get(bucket, 0) + weight
+
+    def quantiles(self, fractions: Iterable[float]) -> list[float]:
+        """The nearest-rank value for each of some ascending fractions. The sketch must not be empty."""
+        ascending = iter(sorted(self.buckets.items()))
+        bucket, seen = next(ascending)
+        found = []
+        for fraction in fractions:
+            # The slack keeps 0.07 * 100 = 7.000000000000001 at rank 7.
+            rank = fraction * self.count * (1 - 1e-12)
+            while seen < rank and (following := next(ascending, None)):
+                bucket, seen = following[0], seen + following[1]
+            found.append(min(max(bucket_value(bucket), self.min), self.max))
+        return found
+
+    def encode(self) -> bytes:
+        return _encode(self)
+
+    @staticmethod
+    def decode(encoded: bytes) -> "Sketch":
+        return _decode(encoded)
+
+    def _add_magnitudes(self, magnitudes: Sequence[float], sign: int, weight: float) -> None:
+        buckets = self.buckets
+        indexes = map(ceil, map(mul, map(log2, magnitudes), repeat(BUCKETS_PER_DOUBLING)))
+        for index, times in Counter(indexes).items():
+            bucket = sign * (index + _OFFSET)
+            buckets[bucket] = buckets.get(bucket, 0) + times * weight
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Sketch).decode
+
+
+def bucket_value(bucket: int) -> float:
+    """The value that stands for everything in a bucket."""
+    if bucket == 0:
+        return 0.0
+    return copysign(2 ** ((abs(bucket) - _OFFSET) / BUCKETS_PER_DOUBLING) * _MIDDLE, bucket)
+
+
+def encode_members(hashes: Iterable[int]) -> bytes:
+    """Members' hashes as ascending little-endian 64-bit words. Any run of whole words is valid too."""
+    return _little_endian(array("Q", sorted(hashes))).tobytes()
+
+
+def decode_members(encoded: bytes) -> Sequence[int]:
+    return _little_endian(array("Q", encoded))
+
+
+def _little_endian(words: "array[int]") -> "array[int]":
+    if sys.byteorder == "big":
+        words.byteswap()
+    return words
