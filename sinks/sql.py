@@ -1,0 +1,72 @@
+"""Writing a batch to MySQL or SQLite, exactly once."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from datetime import UTC, datetime
+
+from spystats.db import Database, DatabaseError, Failure, Session, tables
+from spystats.db.schema import ensure_schema
+from spystats.sdk import Batch, Refused, Writer
+from spystats.sdk.batch import utc
+from spystats.sdk.series import series_fields
+from spystats.sinks.catalogue import Catalogue, Claim
+from spystats.sinks.marks import mark_written
+
+_MEMBERS_BYTES_PER_ROW = 32_768
+_WRONG_CHARSET = (1366, 3988)
+
+
+async def open_writer(database: Database) -> AsyncIterator[Writer]:
+    """The body of a SQL sink's `open`."""
+    async with database:
+        await ensure_schema(database)
+        yield SqlWriter(database).write
+
+
+class SqlWriter:
+    """A batch's rows and its receipt commit together, so offering it again adds nothing."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._catalogue = Catalogue(database)
+
+    async def write(self, batch: Batch) -> None:
+        keys = await self._catalogue.keys(batch.names(), batch.descriptions)
+        rows = batch.rows(lambda name, kind: keys[name, kind])
+
+        async def store(session: Session) -> None:
+            if not await _take_receipt(session, batch):
+                return
+            # Only with the receipt in hand is it certain that no earlier try stored these rows.
+            try:
+                await session.insert(tables.STATS.name, list(tables.STATS.columns), rows)
+                sketches = list(_sketch_rows(batch, keys, session.statement_limit))
+                await session.insert(tables.SKETCHES.name, list(tables.SKETCHES.columns), sketches)
+            except DatabaseError as error:
+                if error.failure not in (Failure.BAD_ROW, Failure.DUPLICATE):
+                    raise
+                advice = "; `spystats migrate --convert-charset` makes the table utf8mb4"
+                raise Refused(f"{error}{advice if error.code in _WRONG_CHARSET else ''}") from None
+            await mark_written(session, batch, rows)
+
+        await self._database.transact(store)
+
+
+async def _take_receipt(session: Session, batch: Batch) -> bool:
+    try:
+        await session.insert(tables.RECEIPTS.name, list(tables.RECEIPTS.columns), [(batch.id, datetime.now(UTC))])
+    except DatabaseError as error:
+        if error.failure is not Failure.DUPLICATE:
+            raise
+        return False
+    return True
+
+
+def _sketch_rows(batch: Batch, keys: Mapping[Claim, str], statement_limit: int) -> Iterator[tuple[object, ...]]:
+    # A large set goes in several rows, each a whole number of hashes that fits a statement in hex.
+    piece = min(_MEMBERS_BYTES_PER_ROW, statement_limit // 32 * 8)
+    for entry in batch.entries:
+        if entry.sketch:
+            name, *dimensions = series_fields(entry.series)
+            step = piece if entry.kind == "distinct" else len(entry.sketch)
+            for first in range(0, len(entry.sketch), step):
+                yield (utc(entry.time), keys[name, entry.kind], *dimensions, entry.sketch[first : first + step])
