@@ -1,0 +1,1 @@
+"""The process: config, supervision, HTTP and the command line."""

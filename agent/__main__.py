@@ -1,0 +1,5 @@
+import sys
+
+from spystats.agent.cli import main
+
+sys.exit(main())

@@ -1,0 +1,141 @@
+"""The whole configuration, checked."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from spystats.agent.config_file import read_tables, with_variables
+from spystats.agent.discovery import Plugin, Registry
+from spystats.agent.settings import AgentSettings, DimensionSettings, HttpSettings
+from spystats.agent.specs import Spec
+from spystats.db import Database, HasDatabase
+from spystats.db.urls import sqlite_path
+from spystats.sdk import Collector, ConfigError, Settings, Sink
+from spystats.sdk.settings import FromEnvironment, suggestion
+
+Table = TypeVar("Table", bound=Settings)
+
+_SECTIONS = ("agent", "http", "dimensions", "collectors", "sinks")
+
+ENVIRONMENT = {
+    "SPYSTATS_SERVER": ("agent", "server"),
+    "SPYSTATS_WINDOW": ("agent", "window"),
+    "SPYSTATS_STATE_DIR": ("agent", "state_dir"),
+    "SPYSTATS_LOG_LEVEL": ("agent", "log_level"),
+    "SPYSTATS_LISTEN": ("http", "listen"),
+    "SPYSTATS_TOKEN": ("http", "token"),
+    "SPYSTATS_TOKEN_FILE": ("http", "token_file"),
+    "SPYSTATS_DB_URL": ("sink", "url"),
+    "SPYSTATS_DB_URL_FILE": ("sink", "url_file"),
+    "SPYSTATS_DB_PASSWORD": ("sink", "password"),
+    "SPYSTATS_DB_PASSWORD_FILE": ("sink", "password_file"),
+}
+"""What configures an agent that has no file, with `SPYSTATS_STATSD` for the StatsD address."""
+
+
+@dataclass(frozen=True)
+class Config:
+    source: str
+    agent: AgentSettings
+    http: HttpSettings
+    dimensions: DimensionSettings
+    collectors: list[Spec[Collector]]
+    sinks: list[Spec[Sink]]
+
+    def first_sql_sink(self) -> tuple[str, Database]:
+        """The name and pool of the sink that queries read."""
+        for spec in self.sinks:
+            if isinstance(spec.plugin, HasDatabase):
+                return spec.name, spec.plugin.database
+        raise ConfigError(f"{self.source} has no mysql or sqlite sink to read")
+
+
+def load_config(path: Path | None) -> Config:
+    """Without a file: the system and statsd collectors and SQLite, adjusted by `ENVIRONMENT`."""
+    if path is None:
+        with _located("the built-in configuration"):
+            return parse_config(_tables_from_environment(), Path.cwd(), "the built-in configuration")
+    with _located(str(path)):
+        return parse_config(read_tables(path), path.absolute().parent, str(path))
+
+
+def parse_config(tables: dict[str, Any], folder: Path, source: str) -> Config:
+    for section in tables.keys() - _SECTIONS:
+        raise ConfigError(f'unknown table "{section}"{suggestion(section, _SECTIONS)}')
+    agent = _section(AgentSettings, tables, "agent", folder)
+    http = _section(HttpSettings, tables, "http", folder)
+    dimensions = _section(DimensionSettings, tables, "dimensions", folder)
+    collectors = _plugins(Collector, "collectors", tables.get("collectors", []), folder, agent)
+    sinks = _plugins(Sink, "sinks", tables.get("sinks") or [{"type": "sqlite"}], folder, agent)
+    _refuse_shared_destinations(sinks)
+    return Config(source, agent, http, dimensions, collectors, sinks)
+
+
+@contextmanager
+def _located(where: str) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{where}: {error}") from None
+
+
+def _section(settings: type[Table], tables: dict[str, Any], name: str, folder: Path) -> Table:
+    table = tables.get(name, {})
+    if not isinstance(table, dict):
+        raise ConfigError(f"{name} must be one table, headed [{name}]")
+    with _located(f"[{name}]"):
+        return settings.from_table(with_variables(table), folder)
+
+
+def _array_of_tables(section: str, tables: object) -> Iterator[tuple[str, dict[str, Any]]]:
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise ConfigError(f"each of {section} is a table headed [[{section}]], with double brackets")
+    return ((f"[[{section}]] {number}", table) for number, table in enumerate(tables, 1))
+
+
+def _plugins(
+    contract: type[Plugin], section: str, tables: object, folder: Path, agent: AgentSettings
+) -> list[Spec[Plugin]]:
+    registry = Registry(contract, agent.plugin_dirs)
+    specs: dict[str, Spec[Plugin]] = {}
+    for where, written in _array_of_tables(section, tables):
+        with _located(where):
+            table = with_variables(written)
+            type_ = table.pop("type", None)
+            if not isinstance(type_, str):
+                raise ConfigError(f'the key "type" is missing{suggestion("", registry.types)}')
+            name = table.pop("name", type_)
+            if not isinstance(name, str) or not name or not name.isprintable():
+                raise ConfigError('key "name": expected some text on one line')
+            if name in specs:
+                raise ConfigError(f'{specs[name].where} is already called "{name}"; give one of them a "name"')
+            if (contract, type_) == (Sink, "sqlite"):
+                table.setdefault("path", agent.state_dir / "stats.db")
+            specs[name] = Spec(contract, str(type_), str(name), table, where, folder, agent.plugin_dirs)
+            specs[name].build(registry)
+    return list(specs.values())
+
+
+def _refuse_shared_destinations(sinks: list[Spec[Sink]]) -> None:
+    seen: dict[str, Spec[Sink]] = {}
+    for spec in sinks:
+        destination = spec.plugin and spec.plugin.destination
+        if destination and (first := seen.setdefault(destination, spec)) is not spec:
+            raise ConfigError(f"{first.where} and {spec.where} both write to {destination}")
+
+
+def _tables_from_environment() -> dict[str, Any]:
+    tables: dict[str, Any] = {"agent": {}, "http": {}, "sink": {}}
+    for variable, (section, key) in ENVIRONMENT.items():
+        if value := os.environ.get(variable):
+            tables[section][key] = FromEnvironment(value)
+    sink = tables.pop("sink")
+    if sink.get("url", "").startswith("sqlite:"):
+        tables["sinks"] = [{"type": "sqlite", "path": sqlite_path(sink["url"], Path.cwd())}]
+    elif sink:
+        tables["sinks"] = [{"type": "mysql", **sink}]
+    statsd = os.environ.get("SPYSTATS_STATSD") or "localhost:8125"
+    return {**tables, "collectors": [{"type": "system"}, {"type": "statsd", "udp": statsd, "tcp": statsd}]}

@@ -1,0 +1,53 @@
+"""Reading the TOML file into plain tables, with `${VAR}` filled in."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from spystats.sdk import ConfigError
+from spystats.sdk.settings import FromEnvironment
+
+_MAX_FILE_BYTES = 4 * 2**20
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
+        if len(content) > _MAX_FILE_BYTES:
+            raise ConfigError(f"the file is over {_MAX_FILE_BYTES} bytes")
+        tables = tomli.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"can't read it: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"not valid TOML: {error}") from None
+    return tables
+
+
+def with_variables(value: Any, key: str = "") -> Any:
+    """Fill in variables after parsing, so that no value can change the file's structure."""
+    if isinstance(value, dict):
+        return {name: with_variables(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_variables(item, key) for item in value]
+    if type(value) is not str or not _VARIABLE.search(value):
+        return value
+
+    def fill(found: re.Match[str]) -> str:
+        escaped, name, default = found.groups()
+        if escaped:
+            return found[0][1:]
+        if default is not None:
+            return os.environ.get(name) or default
+        if name not in os.environ:
+            raise ConfigError(f'key "{key}": the environment variable {name} is not set')
+        return os.environ[name]
+
+    return FromEnvironment(_VARIABLE.sub(fill, value))
