@@ -93,7 +93,7 @@ def _declared_fields(settings: type[Settings]) -> Mapping[str, Field]:
     }
 
 
-declared_fields: Callable[[type[Settings]], Mapping[str, Field]] = lru_cache(256)(_declared_fields)
+declared_fields: Callable[..., Mapping[str, Field]] = lru_cache(256)(_declared_fields)
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:
