@@ -41,5 +41,5 @@ $(BIN)/pip:
 	@rm -f .venv/linked-*; touch $@
 
 $(LINKED): .venv/runtime $(wildcard .venv/dev)
-	@$(PIP) --no-deps --no-build-isolation --config-settings editable_mode=strict --editable .
+	@PYTHONWARNINGS=ignore $(PIP) --no-deps --no-build-isolation --config-settings editable_mode=strict --editable .
 	@rm -f .venv/linked-*; touch $@

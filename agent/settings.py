@@ -59,6 +59,11 @@ class HttpSettings(Settings):
         if not self.token and not is_loopback(self.listen.host):
             raise ConfigError(f'listening on {self.listen} needs a "token", since other hosts can reach it')
 
+    def url(self, port: int | None = None) -> str:
+        """Where this host reaches the agent."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.listen.host, self.listen.host)
+        return f"http://{Address(f'[{host}]:{port or self.listen.port}')}"
+
 
 class DimensionSettings(Settings):
     """Further tag names that fill a column. The first that an event carries wins."""

@@ -16,7 +16,7 @@ from spystats.agent.http.body import BUDGET, BodyBudget
 from spystats.agent.http.connections import Busy, Connection
 from spystats.agent.runtime import HTTP_SOURCE, Agent
 from spystats.delivery.spool_file import SpoolUnavailable
-from spystats.sdk import Address, SpystatsError
+from spystats.sdk import SpystatsError
 from spystats.sdk.errors import explain, trace
 
 log = structlog.get_logger()
@@ -45,15 +45,10 @@ async def serving(agent: Agent) -> AsyncIterator[str]:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise SpystatsError(f"can't listen for HTTP on {address}: {reason}; see [http] listen") from None
     try:
-        yield agent_url(address, listener.sockets[0].getsockname()[1])
+        yield agent.config.http.url(listener.sockets[0].getsockname()[1])
     finally:
         listener.close()
         await runner.cleanup()
-
-
-def agent_url(listen: Address, port: int | None = None) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host)
-    return f"http://{Address(f'[{host}]:{port or listen.port}')}"
 
 
 def _new_connection(agent: Agent, server: web.Server) -> asyncio.Protocol:

@@ -1,0 +1,36 @@
+import argparse
+import sys
+
+import msgspec
+
+from spystats.agent.commands import add_config_option
+from spystats.agent.config import load_config
+from spystats.delivery.inspection import open_backlog
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The list is JSON Lines. It works whether or not the agent is running."
+    add_config_option(parser)
+    parser.add_argument("--sink", metavar="NAME", help="only this sink's rows")
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("--replay", action="store_true", help="offer them to the sink again")
+    action.add_argument("--discard", action="store_true", help="delete them for good")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    state_dir = load_config(arguments.config).agent.state_dir
+    with open_backlog(state_dir, to_change=arguments.replay or arguments.discard) as backlog:
+        rows = 0
+        for sink, number, reason in backlog.set_aside(arguments.sink):
+            batch = backlog.read(number)
+            rows += batch.row_count
+            if arguments.discard:
+                backlog.finish(sink, number, stored=False)
+            elif not arguments.replay:
+                for row in batch.rows():
+                    print(msgspec.json.encode({"sink": sink, "reason": reason, **row._asdict()}).decode())
+        if arguments.replay:
+            backlog.replay(arguments.sink)
+    done = "queued again" if arguments.replay else "discarded" if arguments.discard else "set aside"
+    print(f"Rows {done}: {rows}", file=sys.stderr)
+    return 0
