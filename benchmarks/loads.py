@@ -56,7 +56,7 @@ def _pack(lines):
 
 
 def send(load, port, *, rounds, lines_per_second, protocol="udp", wait_for_reader=True):
-    """Send in 1 ms steps. Over UDP, wait whenever the server's socket is about to overflow. Returns the seconds taken."""
+    """Send in 1 ms steps, waiting whenever a UDP socket is about to overflow. Returns the seconds taken."""
     kind = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
     per_second = lines_per_second * len(load.packets) / load.lines
     step = max(1, min(int(per_second / 1000), 40))

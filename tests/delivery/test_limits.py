@@ -1,0 +1,102 @@
+"""Everything is bounded, and the self-metrics add up."""
+
+import itertools
+import json
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from support.agents import spystats
+from support.proxy import Proxy
+from support.waiting import wait_for
+
+
+def balanced(agent):
+    events = agent.status()["events"]
+    assert events["received"] == events["stored"] + events["pending"] + events["rejected"] + events["dropped"]
+    return events
+
+
+def test_at_the_series_limit_the_window_is_sealed_early_and_the_key_is_named(start_agent, sqlite):
+    agent = start_agent(sqlite.sink, max_series=100, window="1d")
+    agent.post({"key": "calm"})
+    for first in range(0, 1000, 50):
+        agent.post([{"key": "request", "tags": {"id": number}} for number in range(first, first + 50)])
+    window = agent.status()["window"]
+    assert (window["exploding_key"], window["series"] <= 100, window["early_seals"] >= 6) == ("request", True, True)
+    assert [event["key"] for event in agent.log_events("window sealed early at its limit")] == ["request"]
+
+    agent.post([{"key": f"user.{number}.logins"} for number in range(500)])
+    assert agent.status()["window"]["exploding_key"] == "user.*.logins"
+    assert "exploding key: user.*.logins" in spystats("status", "-c", agent.config).stdout
+    assert agent.stop() == 0
+    assert (sqlite.row_count(), sqlite.sums()["request"]) == (1501, 1000)
+
+
+def test_set_members_are_bounded_the_same_way(start_agent, sqlite):
+    agent = start_agent(sqlite.sink, max_window_memory="100kB", window="1d")
+    for first in range(0, 5000, 500):
+        agent.post([{"key": "players", "kind": "distinct", "value": number} for number in range(first, first + 500)])
+    assert agent.status()["window"]["exploding_key"] == "players"
+    assert agent.stop() == 0
+    assert (sqlite.sums(), sqlite.row_count() > 2) == ({"players": 5000}, True)
+
+
+def fill(agent, number):
+    return agent.post([{"key": "bulk", "label": f"{number} {row} {'x' * 500}"} for row in range(200)])
+
+
+def test_a_full_spool_holds_senders_back_and_throws_nothing_out(start_agent, mysql):
+    with Proxy(mysql.server.port) as proxy:
+        proxy.silent = True
+        agent = start_agent(proxy.sink(mysql, 'connection_timeout = "0.5s"'), max_spool="1MB", statsd=True)
+        accepted = next(number for number in range(100) if fill(agent, number).status != 200)
+        assert 5 <= accepted <= 12
+        assert "the spool is full" in fill(agent, 0).json["error"]
+        agent.send_udp("udp:1|c")
+        wait_for(lambda: balanced(agent)["pending"] == accepted * 200 + 1)
+        proxy.silent = False
+        wait_for(lambda: mysql.sums() == {"bulk": accepted * 200, "udp": 1})
+        assert fill(agent, 0).status == 200
+
+
+def test_a_dead_sink_that_is_not_required_loses_its_oldest_rows_instead(start_agent, sqlite, tmp_path):
+    (tmp_path / "file").touch()
+    dead = f'[[sinks]]\ntype = "jsonl"\npath = "{tmp_path}/file/rows"\nrequired = false'
+    agent = start_agent(sqlite.sink, dead, max_spool="1MB", max_series=100)
+    for number in range(30):
+        assert fill(agent, number).status == 200
+        wait_for(lambda: not agent.sink("sqlite")["backlog_rows"])
+    jsonl = agent.sink("jsonl")
+    assert (jsonl["dropped_rows"] > 3000, jsonl["dropped_rows"] + jsonl["backlog_rows"]) == (True, 6000)
+    assert (sqlite.sums(), balanced(agent)["dropped"]) == ({"bulk": 6000}, 0)
+
+
+def test_the_self_metrics_add_up_at_every_moment(start_agent, sqlite):
+    agent = start_agent(sqlite.sink, statsd=True)
+    for round_ in itertools.count(1):
+        agent.send_udp("good:1|c\nbad\ntimer:1:2|ms\ndatadog.dogstatsd.client.metrics:1|c")
+        agent.post([{"key": "good"}, {"key": "total", "kind": "total", "value": round_}, {"kind": "count"}])
+        if balanced(agent)["stored"] and round_ > 20:
+            break
+    with agent.connect_tcp() as connection:
+        connection.sendall(b"x" * 200_000 + b"\n")
+    events = wait_for(lambda: (events := balanced(agent))["dropped"] and not events["pending"] and events)
+    assert events == {
+        "received": 6 * round_ + 1,
+        "stored": 4 * round_,
+        "pending": 0,
+        "rejected": 2 * round_,
+        "dropped": 1,
+        "dropped_by_cause": {"line_too_long": 1},
+        "filtered": round_,
+        "kernel_udp_drops": 0,
+    }
+    metrics = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(agent.get("/metrics").body.decode())
+        for sample in family.samples
+    }
+    assert metrics["spystats_events_received_total",] == events["received"]
+    assert metrics["spystats_events_dropped_total", "line_too_long"] == 1
+    assert metrics["spystats_sink_stored_rows_total", "sqlite"] == sqlite.row_count()
+    assert json.loads(spystats("status", "--url", agent.url, "--format", "json").stdout)["events"] == events
