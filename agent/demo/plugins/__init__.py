@@ -1,0 +1,1 @@
+"""The demo agent's plugin folder."""
