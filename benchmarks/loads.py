@@ -37,9 +37,8 @@ def make_load(seed, *, series, lines, packed, mixed=False, tagged=False, zipf=Tr
     weights = list(itertools.accumulate(1 / rank if zipf else 1 for rank in range(1, series + 1)))
     text, counted, timed = [], 0, 0
     for name, type_, tags in rng.choices(shapes, cum_weights=weights, k=lines):
-        value = {"c": lambda: 1, "g": lambda: rng.randrange(5000), "ms": lambda: f"{rng.lognormvariate(3, 1):.3f}"}[
-            type_
-        ]()
+        # From 1 ms up, since collectd ignores shorter timers.
+        value = 1 if type_ == "c" else rng.randrange(5000) if type_ == "g" else f"{1 + rng.lognormvariate(3, 1):.3f}"
         counted, timed = counted + (type_ == "c"), timed + (type_ == "ms")
         text.append(f"{name}:{value}|{type_}{tags}".encode())
     return Load(list(_pack(text)) if packed else text, lines, counted, timed)

@@ -138,7 +138,7 @@ def _collectd_totals(log):
 
 @contextmanager
 def _running(command, port):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             sockets = psutil.Process(process.pid).net_connections
             wait_for(lambda: any(found.laddr.port == port for found in sockets()), what=f"{command[0]} to listen")
