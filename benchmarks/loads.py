@@ -87,7 +87,7 @@ def udp_socket(port):
 def _room(port):
     """Gives a function that waits until the server's socket has room for some bytes."""
     shown = subprocess.check_output([program("ss", "iproute2"), "-Hulnm", f"sport = :{port}"], text=True)
-    limit = int(shown.partition(",rb")[2].partition(",")[0]) * 0.9
+    limit = int(shown.partition(",rb")[2].partition(",")[0]) * 0.6
     queued = 0
 
     def wait(size):

@@ -1,6 +1,7 @@
 """Events in JSON: one object, an array, or JSON Lines."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
@@ -13,6 +14,7 @@ from spystats.sdk.recorder import Recorder
 _Text = str | int | float | None
 # Recursion is how the decoder reports absurd nesting.
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_ARRAY_OF_EVENTS = re.compile(rb'\[\s*\{\s*"')
 
 
 class Event(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -59,7 +61,7 @@ def split_documents(body: bytes) -> Sequence[bytes | msgspec.Raw]:
         return _decode_array(body) if body.startswith(b"[") else [_decode_any(body)]
     except _MALFORMED:
         # The lines of a broken array are not events: taking some would hide the loss of the rest.
-        return [body] if body.startswith(b"[") else [line for line in body.splitlines() if line.strip()]
+        return [body] if _ARRAY_OF_EVENTS.match(body) else [line for line in body.splitlines() if line.strip()]
 
 
 def record_documents(documents: Sequence[bytes | msgspec.Raw], out: Recorder) -> Outcome:
@@ -79,13 +81,12 @@ def record_documents(documents: Sequence[bytes | msgspec.Raw], out: Recorder) ->
 def _reason(error: Exception, document: bytes | msgspec.Raw) -> str:
     if isinstance(error, Rejected):
         return str(error)
+    try:
+        _decode_any(document)
+    except _MALFORMED as syntax_error:
+        error = syntax_error
     if isinstance(error, msgspec.ValidationError):
         return str(error)[:200].replace("`$.", "`")
-    if bytes(document).startswith(b"["):
-        try:
-            _decode_array(document)
-        except _MALFORMED as array_error:
-            error = array_error
     return f"not valid JSON in UTF-8: {error}"
 
 

@@ -22,7 +22,10 @@ def test_every_kind_and_keyword_in_each_form_of_body(start_agent, store):
     agent = start_agent(store.sink, window="1h")
     at = {"time": "2026-05-01T14:30:05+02:00"}
     one = {"key": "sale", "label": "hat", "server": "shop", "world": "eu", "chunk_x": 1, "chunk_z": -1, "uuid": "ann"}
-    array = [{"key": "depth", "kind": "gauge", "value": 5}, {"key": "depth", "kind": "gauge", "value": -2, "delta": True}]
+    array = [
+        {"key": "depth", "kind": "gauge", "value": 5},
+        {"key": "depth", "kind": "gauge", "value": -2, "delta": True},
+    ]
     lines = [
         {"key": "rtt", "kind": "observe", "value": 8, "weight": 2.5},
         *({"key": "seen", "kind": "distinct", "value": member} for member in ("a", "b", "a")),
@@ -42,8 +45,12 @@ def test_every_kind_and_keyword_in_each_form_of_body(start_agent, store):
     hour, moment = "2026-05-01 12:00:00", "2026-05-01 12:30:05"
     assert found == {
         **{key: (hour, value) for key, value in {"sale": 1, "seen": 2, "bytes": 40, "rtt:count": 2.5}.items()},
-        **{"rtt:sum": (hour, 20), "rtt:p50": (hour, 8), "rtt:p95": (hour, 8), "rtt:p99": (hour, 8)},
-        **{"depth": (moment, 3), "login": (moment, None)},
+        "rtt:sum": (hour, 20),
+        "rtt:p50": (hour, 8),
+        "rtt:p95": (hour, 8),
+        "rtt:p99": (hour, 8),
+        "depth": (moment, 3),
+        "login": (moment, None),
     }
 
 
@@ -102,7 +109,12 @@ def test_bodies_past_the_limits_are_refused(agent):
 
 def test_slow_senders_are_cut_off(agent):
     head = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\n"
-    starts = [b"", head, head + b"Content-Length: 99\r\n\r\n{", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n" + head]
+    starts = [
+        b"",
+        head,
+        head + b"Content-Length: 99\r\n\r\n{",
+        b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n" + head,
+    ]
     connections = [socket.create_connection(("127.0.0.1", agent.port), 60) for _ in starts]
     for connection, start in zip(connections, starts, strict=True):
         connection.sendall(start)
@@ -126,7 +138,10 @@ def test_the_token_guards_all_but_the_probes(start_agent, sqlite):
     agent = start_agent(sqlite.sink, http={"token": "open-sesame"})
     for wrong in ("", "Bearer", "Bearer open-sesam", "Basic open-sesame", "Bearer é"):
         assert agent.post({"key": "intruder"}, {"Authorization": wrong}).status == 401
-    anonymous = {path: agent.get(path, {"Authorization": ""}).status for path in ("/healthz", "/readyz", "/v1/status", "/metrics")}
+    anonymous = {
+        path: agent.get(path, {"Authorization": ""}).status
+        for path in ("/healthz", "/readyz", "/v1/status", "/metrics")
+    }
     assert anonymous == {"/healthz": 200, "/readyz": 200, "/v1/status": 401, "/metrics": 401}
     assert agent.post({"key": "friend"}).status == 200
     assert "SPYSTATS_TOKEN" in spystats("status", "--url", agent.url).stderr

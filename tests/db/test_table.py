@@ -22,7 +22,13 @@ def test_civspys_example_query_gives_the_sums_that_were_sent(start_agent, mysql)
     agent.send_udp("data label:4|c|#uuid:ann", "data label:1|c|#uuid:bo,world:end", "other:9|c|#uuid:bo")
     days = {"ann": [1, 8], "bo": [2, 3], "cy": [30]}
     now = time.time()
-    agent.post([{"key": "data label", "uuid": who, "value": 10, "time": now - day * 86_400} for who in days for day in days[who]])
+    agent.post(
+        [
+            {"key": "data label", "uuid": who, "value": 10, "time": now - day * 86_400}
+            for who in days
+            for day in days[who]
+        ]
+    )
     assert agent.stop() == 0
     assert mysql.fetch(CIVSPY_EXAMPLE) == [("bo", 21), ("ann", 14)]
 
@@ -42,7 +48,9 @@ def test_many_agents_can_create_civspys_columns_and_indexes_at_once(store):
         assert store.fetch("SHOW TABLE STATUS LIKE 'spy_stats'")[0][14] == "utf8mb4_bin"
     else:
         columns = [column[1] for column in store.fetch("PRAGMA table_info(spy_stats)")]
-        indexed = store.fetch("SELECT i.name, c.name FROM pragma_index_list('spy_stats') i, pragma_index_info(i.name) c")
+        indexed = store.fetch(
+            "SELECT i.name, c.name FROM pragma_index_list('spy_stats') i, pragma_index_info(i.name) c"
+        )
     assert columns == ["id", *COLUMNS]
     assert {name: [column for index, column in indexed if index == name] for name, _ in indexed} == {
         "idx_spy_stats_time_key": ["stat_time", "stat_key"],

@@ -124,7 +124,8 @@ def test_arbitrary_bytes_cost_no_good_json_line(seed):
     for _ in range(150):
         lines = [b'{"key":"good"}', junk(rng, JSON_PIECES), b'{"key":"a"' + junk(rng, JSON_PIECES) + b"}"]
         rng.shuffle(lines)
-        record_events(b"\n".join(lines), bench.out)
+        # A body that starts like an array of events is refused whole, so the first line is plain junk.
+        record_events(b"\n".join([b"[INFO] started", *lines]), bench.out)
     assert [row.numeric_value for row in bench.rows(allow_rejected=True) if row.stat_key == "good"] == [150]
 
 
