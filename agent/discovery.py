@@ -1,108 +1,145 @@
 """Finding plugins by type: in plugin folders first, then among installed packages."""
 
 import re
-import sys
 from collections.abc import Sequence
-from hashlib import blake2b
+from contextlib import suppress
+from functools import cached_property
+from importlib import invalidate_caches
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import Generic, TypeVar
 
+from spystats.agent.plugin_files import Loading, import_file
 from spystats.sdk import Collector, ConfigError, Listener, Sampler, Sink
-from spystats.sdk.lifecycle import in_daemon_thread
 from spystats.sdk.settings import suggestion
 
 Plugin = TypeVar("Plugin", Collector, Sink)
 
-IMPORT_SECONDS = 10
-
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_SUBCLASS = re.compile(r"\bclass[ \t]+([^\W_]\w*)[ \t]*[(\[]")
+_NO_PLUGIN_FILE = re.compile(r"[_.].*|test_.*|.*_test|conftest")
 _METHODS = {Sampler: "sample", Listener: "listen", Sink: "open"}
 
 
 class Registry(Generic[Plugin]):
-    """The plugins of one contract, `Collector` or `Sink`, as they are at this moment."""
+    """The plugins of one contract, `Collector` or `Sink`, as they are at this moment.
 
-    def __init__(self, contract: type[Plugin], folders: Sequence[Path]) -> None:
+    A file is imported only when its text has a class of the wanted name, so others in its folder cost nothing.
+    """
+
+    def __init__(self, contract: type[Plugin], places: Sequence[Path]) -> None:
+        """Each place is a folder or a file."""
         self._contract: type[Plugin] = contract
-        group = "spystats.sinks" if contract is Sink else "spystats.collectors"
-        self._installed = {entry.name: entry for entry in entry_points(group=group)}
-        self._in_files: dict[str, list[tuple[Path, type[Plugin]]]] = {}
+        self._places = places
+        self._loaded: dict[str, type[Plugin] | Exception] = {}
+        self.installed = {entry.name: entry for entry in entry_points(group=entry_point_group(contract))}
         self.broken_files: dict[Path, Exception] = {}
-        for path in (path for folder in folders for path in _plugin_files(folder)):
-            try:
-                for name, plugin in plugins_in(path, contract).items():
-                    self._in_files.setdefault(name, []).append((path, plugin))
-            except Exception as error:
-                self.broken_files[path] = error
+        """Those met so far."""
 
     @property
     def types(self) -> list[str]:
-        return sorted({*self._installed, *self._in_files})
+        return sorted({*self.installed, *self.in_files})
+
+    @cached_property
+    def in_files(self) -> dict[str, Path]:
+        """Each type's file. This imports every file that has a subclass in it."""
+        return {
+            name: path
+            for path, names in self._class_names.items()
+            if names
+            for name, found in self._classes_in(path).items()
+            if _is_complete(found)
+        }
 
     def load(self, name: str) -> type[Plugin]:
         """Raises `ConfigError` for an unknown type, and the plugin's own error if it fails to import."""
-        if found := self._in_files.get(name):
-            if len(found) > 1:
-                raise ConfigError(f'the type "{name}" is defined in both {found[0][0]} and {found[1][0]}')
-            return found[0][1]
-        if name in self._installed:
-            plugin = self._installed[name].load()
-            if not _is_plugin(plugin, self._contract):
-                raise TypeError(f"{self._installed[name].value} is not a complete {self._contract.__name__}")
-            return plugin  # type: ignore[no-any-return]
-        for path, error in self.broken_files.items():
-            # A file that fails to import has no classes to ask, so its text must tell.
-            if name in map(type_name, re.findall(r"class\s+(\w+)", path.read_text("latin1"))) or name == path.stem:
-                raise error
-        hint = "".join(f" ({path} fails to import)" for path in self.broken_files)
-        raise ConfigError(f'unknown type "{name}"{suggestion(name, self.types)}{hint}')
+        if name not in self._loaded:
+            try:
+                self._loaded[name] = self._from_file(name) or self._from_package(name)
+            except Exception as error:
+                self._loaded[name] = error
+        if isinstance(loaded := self._loaded[name], Exception):
+            raise loaded
+        return loaded
+
+    def _from_file(self, name: str) -> type[Plugin] | None:
+        paths = [path for path, names in self._class_names.items() if name in names]
+        # A file in an encoding that Python can't read shows no classes, but its import says why.
+        paths = paths or [path for path in self._class_names if path.stem == name and name not in self.installed]
+        found = {path: classes[name] for path in paths if name in (classes := self._classes_in(path))}
+        if len(found) > 1:
+            raise ConfigError(f'the type "{name}" is defined in both {" and ".join(map(str, found))}')
+        for plugin in found.values():
+            return self._checked(plugin)
+        for path in paths:
+            if path in self.broken_files:
+                raise self.broken_files[path]
+        return None
+
+    def _from_package(self, name: str) -> type[Plugin]:
+        if name not in self.installed:
+            raise ConfigError(f'unknown type "{name}"{suggestion(name, self.types)}{self._where_we_looked()}')
+        entry = self.installed[name]
+        invalidate_caches()  # it may have been installed since the agent started
+        return self._checked(Loading(entry.load, f"importing {entry.module}").result())
+
+    def _where_we_looked(self) -> str:
+        if not self._places:
+            return " (a plugin file needs its folder in plugin_dirs, under [agent])"
+        missing = [f" ({place} does not exist)" for place in self._places if not place.exists()]
+        return "".join(missing + [f" ({path} fails to import)" for path in self.broken_files])
+
+    def _checked(self, plugin: object) -> type[Plugin]:
+        if not isinstance(plugin, type) or not issubclass(plugin, self._contract):
+            raise TypeError(f"{plugin!r} is not a subclass of {self._contract.__name__}")
+        for base, method in _METHODS.items():
+            if issubclass(plugin, base) and not _is_complete(plugin):
+                raise TypeError(f"{plugin.__name__} is a {base.__name__}, so it needs a method called `{method}`")
+        if not _is_complete(plugin):
+            raise TypeError(f"{plugin.__name__} must be a subclass of Sampler or Listener")
+        return plugin
+
+    @cached_property
+    def _class_names(self) -> dict[Path, set[str]]:
+        names: dict[Path, set[str]] = {}
+        for path in dict.fromkeys(path.absolute() for place in self._places for path in _plugin_files(place)):
+            names[path] = set()
+            with suppress(OSError):
+                names[path] = set(map(type_name, _SUBCLASS.findall(path.read_text("utf-8", errors="replace"))))
+        return names
+
+    def _classes_in(self, path: Path) -> dict[str, type[Plugin]]:
+        if path not in self.broken_files:
+            try:
+                module = import_file(path)
+            except Exception as error:
+                self.broken_files[path] = error
+            else:
+                return {
+                    type_name(name): value
+                    for name, value in vars(module).items()
+                    if isinstance(value, type) and issubclass(value, self._contract)
+                    if value.__module__ == module.__name__ and not name.startswith("_")
+                }
+        return {}
 
 
 def type_name(class_name: str) -> str:
     return _WORD_START.sub("_", class_name).lower()
 
 
-def plugins_in(path: Path, contract: type[Plugin]) -> dict[str, type[Plugin]]:
-    module = _import(path)
-    return {
-        type_name(name): value
-        for name, value in vars(module).items()
-        if _is_plugin(value, contract) and value.__module__ == module.__name__ and not name.startswith("_")
-    }
+def entry_point_group(contract: type) -> str:
+    return "spystats.sinks" if issubclass(contract, Sink) else "spystats.collectors"
 
 
-def _is_plugin(value: object, contract: type) -> bool:
-    return (
-        isinstance(value, type)
-        and issubclass(value, contract)
-        and any(
-            issubclass(value, base) and getattr(value, method) is not getattr(base, method)
-            for base, method in _METHODS.items()
-        )
+def _is_complete(plugin: type) -> bool:
+    return any(
+        issubclass(plugin, base) and callable(own := getattr(plugin, method)) and own is not getattr(base, method)
+        for base, method in _METHODS.items()
     )
 
 
-def _plugin_files(folder: Path) -> list[Path]:
-    paths = sorted(folder.glob("*.py"))
-    return [path for path in paths if not re.fullmatch(r"[_.].*|test_.*|.*_test|conftest", path.stem)]
-
-
-def _import(path: Path) -> ModuleType:
-    """The module's name follows its content, so an unchanged file keeps its classes through a reload."""
-    source = path.read_bytes()
-    name = f"spystats_plugin_{blake2b(bytes(path.absolute()) + source, digest_size=8).hexdigest()}"
-    if name in sys.modules:
-        return sys.modules[name]
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    running = in_daemon_thread(lambda: exec(compile(source, path, "exec"), vars(module)), f"import {path.name}")
-    try:
-        running.result(IMPORT_SECONDS)
-    except BaseException:
-        del sys.modules[name]
-        if not running.done():
-            raise ImportError(f"importing {path} took more than {IMPORT_SECONDS}s") from None
-        raise
-    return module
+def _plugin_files(place: Path) -> list[Path]:
+    if place.is_file():
+        return [place]
+    return [path for path in sorted(place.glob("*.py")) if not _NO_PLUGIN_FILE.fullmatch(path.stem)]

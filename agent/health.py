@@ -5,13 +5,24 @@ import time
 import msgspec
 import structlog
 
+from spystats.agent.tracebacks import from_the_plugin
 from spystats.delivery.backoff import Backoff
+from spystats.sdk import Settings, SpystatsError
 from spystats.sdk.errors import explain, trace
 from spystats.sdk.recorder import Intake
+from spystats.sdk.settings import without_secrets
 
 log = structlog.get_logger()
 
 _LOSS_LOG_SECONDS = 10
+_LONGEST_TEXT = 8_000
+
+
+class TimedOut(SpystatsError):
+    def __init__(self, message: str, stack: str) -> None:
+        super().__init__(message)
+        self.stack = stack
+        """Where the plugin was at that moment."""
 
 
 class Health(msgspec.Struct, dict=True):
@@ -29,6 +40,8 @@ class Health(msgspec.Struct, dict=True):
     intake: Intake = msgspec.field(default_factory=Intake)
 
     def __post_init__(self) -> None:
+        self.settings: Settings | None = None
+        """The plugin, whose secrets must not show."""
         self._backoff = Backoff(first=1, longest=60)
         self._blocking = Backoff(first=0, longest=0)
         self._logged_losses = (0, 0)
@@ -42,18 +55,37 @@ class Health(msgspec.Struct, dict=True):
     def proved_stable(self) -> None:
         self._backoff.reset()
 
-    def failed(self, error: BaseException, stack: str | None = None) -> float:
+    def start_afresh(self) -> None:
+        """New code or settings owe nothing to the failures of the old."""
+        self.state, self.error, self.traceback = "starting", None, None
+        self._backoff.reset()
+
+    def failed(self, error: BaseException, *, will_retry: bool = True) -> float:
         """Returns how long to wait before the next try."""
-        self.state, self.error, self.traceback = "failing", explain(error), stack or trace(error).get("traceback")
-        self.failures += 1
+        self.note(error)
         delay = self._backoff.next_delay()
-        if self._backoff.worth_logging(self.error):
-            shown = {"traceback": self.traceback} if self.traceback else {}
-            log.error("collector failed", collector=self.name, error=self.error, retry_in=round(delay, 1), **shown)
+        if self._backoff.worth_logging(str(self.error)):
+            details = {"retry_in": will_retry and round(delay, 1), "traceback": self.traceback}
+            shown = {name: detail for name, detail in details.items() if detail}
+            log.error("collector failed", collector=self.name, error=self.error, **shown)
         return delay
 
+    def note(self, error: BaseException) -> None:
+        stack = error.stack if isinstance(error, TimedOut) else trace(from_the_plugin(error)).get("traceback")
+        self.state, self.error = "failing", self.fit_to_show(explain(error))
+        self.traceback = self.fit_to_show(stack) if stack else None
+        self.failures += 1
+
+    def fit_to_show(self, text: str) -> str:
+        """A plugin's words without secrets, at a bounded length, and valid as UTF-8."""
+        if self.settings is not None:
+            text = without_secrets(text, self.settings)
+        if len(text) > _LONGEST_TEXT:
+            text = f"{text[: _LONGEST_TEXT // 2]} … {text[-_LONGEST_TEXT // 2 :]}"
+        return text.encode(errors="backslashreplace").decode()
+
     def blocked_the_loop(self, seconds: float, stack: str) -> None:
-        self.blocked_seconds += round(seconds, 2)
+        self.blocked_seconds = round(self.blocked_seconds + seconds, 2)
         if self._blocking.worth_logging("blocked"):
             log.warning(
                 "collector blocked the event loop", collector=self.name, seconds=round(seconds, 1), traceback=stack

@@ -2,27 +2,30 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from spystats.agent.config import Config
+from spystats.agent.discovery import Plugin
+from spystats.agent.guarded_sink import guarded
 from spystats.agent.health import Health
-from spystats.agent.late_sink import LateSink
+from spystats.agent.specs import Spec
 from spystats.agent.supervisor import Supervisor
 from spystats.delivery.ledger import Limits
 from spystats.delivery.pipeline import Pipeline, open_pipeline
-from spystats.sdk import Collector, ConfigError, Recorder, Sink
-from spystats.sdk.plugins import Kept
+from spystats.sdk import Collector, ConfigError, Recorder
+from spystats.sdk.plugin_recorder import PluginRecorder
 
 HTTP_SOURCE = "/v1/events"
 _READY_SECONDS = 3
+_HAND_OVER_SECONDS = 30
 
 
 @asynccontextmanager
 async def open_agent(config: Config) -> AsyncIterator["Agent"]:
     """An agent that delivers its spool. `start_collectors` and `finish` are up to the caller."""
-    async with open_pipeline(config.agent.state_dir, _limits(config), _sinks(config)) as pipeline:
+    async with open_pipeline(config.agent.state_dir, _limits(config), list(map(guarded, config.sinks))) as pipeline:
         yield Agent(config, pipeline)
 
 
@@ -33,58 +36,74 @@ class Agent:
         self.started_at = time.time()
         self.ready = False
         self.supervisors: dict[str, Supervisor] = {}
+        self._retiring: list[Supervisor] = []
         self.healths = {HTTP_SOURCE: Health("http", "http", state="ok")}
         """Of every source there has been, so that totals outlast a reload."""
         self.http_recorder = self._http_recorder()
 
-    async def start_collectors(self, kept: dict[str, Kept] | None = None) -> None:
-        """Start those not running, and give the listeners a moment to bind."""
-        kept = kept or {}
-        for spec in self.config.collectors:
-            if spec.name not in self.supervisors:
-                health = self.healths.setdefault(spec.name, Health(spec.name, spec.type))
-                health.type = spec.type
-                held = kept.pop(spec.name, None) or Kept()
-                self.supervisors[spec.name] = Supervisor(spec, health, held, self.pipeline, self._recorder)
-        for unused in kept.values():
-            unused.close()
-        starting = [asyncio.create_task(supervisor.started.wait()) for supervisor in self.supervisors.values()]
-        if starting:
-            await asyncio.wait(starting, timeout=_READY_SECONDS)
+    async def start_collectors(self) -> None:
+        """Start them all, and give the listeners a moment to bind."""
+        await _until_started([self._start(spec) for spec in self.config.collectors], _READY_SECONDS)
 
     async def reload(self, config: Config) -> None:
         """Restart only what changed. Listeners hand their sockets on, so nothing sent is missed."""
         old = self.config
         if (config.agent.state_dir, config.http.listen) != (old.agent.state_dir, old.http.listen):
             raise ConfigError(f'{config.source}: changing "state_dir" or "listen" needs a restart')
+        _refuse_breaking(old.collectors, config.collectors)
+        _refuse_breaking(old.sinks, config.sinks)
         same_rules = _shared_rules(config) == _shared_rules(old)
         config = replace(
             config,
-            sinks=[next((was for was in old.sinks if was.same_as(spec)), spec) for spec in config.sinks],
-            collectors=[
-                running.spec if same_rules and running and running.spec.same_as(spec) else spec
-                for spec in config.collectors
-                for running in [self.supervisors.get(spec.name)]
-            ],
+            sinks=_keep_unchanged(old.sinks, config.sinks),
+            collectors=_keep_unchanged(old.collectors if same_rules else [], config.collectors),
         )
-        await self.pipeline.configure(_limits(config), _sinks(config))
+        couriers = self.pipeline.couriers
+        sinks = [
+            couriers[spec.name].sink if spec in old.sinks and spec.name in couriers else guarded(spec)
+            for spec in config.sinks
+        ]
+        await self.pipeline.configure(_limits(config), sinks)
         self.config = config
         self.http_recorder = self._http_recorder()
-        kept = await self._stop(
-            [name for name, running in self.supervisors.items() if running.spec not in config.collectors]
-        )
-        await self.start_collectors(_follow_renames(kept, old, config))
+        await self._replace_collectors()
 
     async def stop_collectors(self) -> None:
-        for kept in (await self._stop(list(self.supervisors))).values():
-            kept.close()
-
-    async def _stop(self, names: list[str]) -> dict[str, Kept]:
-        stopping = [self.supervisors.pop(name) for name in names]
+        stopping = [*self.supervisors.values(), *self._retiring]
+        self.supervisors, self._retiring = {}, []
         await asyncio.gather(*(supervisor.stop() for supervisor in stopping))
-        return {supervisor.spec.name: supervisor.kept for supervisor in stopping}
 
-    def _recorder(self, collector: Collector, state: bytes | None) -> Recorder:
+    async def _replace_collectors(self) -> None:
+        """Each newcomer waits only for those it takes over from, so a slow sampler keeps no socket waiting."""
+        wanted = set(self.config.collectors)
+        names = [name for name, running in self.supervisors.items() if running.spec not in wanted]
+        leaving = {name: self.supervisors.pop(name) for name in names}
+        self._retiring = [earlier for earlier in self._retiring if not earlier.ended.done()] + list(leaving.values())
+        for supervisor in leaving.values():
+            supervisor.retire()
+        listeners = [supervisor for supervisor in leaving.values() if supervisor.listens]
+        coming = [spec for spec in self.config.collectors if spec.name not in self.supervisors]
+        renamed = _renames(leaving, coming)
+        predecessors = {earlier.spec.name: earlier for earlier in self._retiring} | renamed
+        for name, earlier in renamed.items():
+            if name not in self.healths:
+                self.healths[name] = self.healths.pop(earlier.spec.name)
+        started = [
+            self._start(spec, predecessors.get(spec.name), [was for was in listeners if was.spec.type == spec.type])
+            for spec in coming
+        ]
+        await _until_started([supervisor for supervisor in started if supervisor.listens], _HAND_OVER_SECONDS)
+        await asyncio.gather(*(listener.stop() for listener in listeners))
+
+    def _start(
+        self, spec: Spec[Collector], predecessor: Supervisor | None = None, others: Sequence[Supervisor] = ()
+    ) -> Supervisor:
+        health = self.healths.setdefault(spec.name, Health(spec.name, spec.type))
+        health.name, health.type = spec.name, spec.type
+        self.supervisors[spec.name] = Supervisor(spec, health, self.pipeline, self._recorder, predecessor, others)
+        return self.supervisors[spec.name]
+
+    def _recorder(self, collector: Collector, state: bytes | None) -> PluginRecorder:
         window, server, aliases = _shared_rules(self.config)
         return collector.recorder(window=window, server=server, aliases=aliases, state=state)
 
@@ -94,15 +113,36 @@ class Agent:
         return recorder
 
 
-def _follow_renames(kept: dict[str, Kept], old: Config, new: Config) -> dict[str, Kept]:
-    """A collector that vanished leaves its sockets to a new one of its type."""
-    types = {spec.name: spec.type for spec in old.collectors}
-    vanished = [name for name in kept if name not in {spec.name for spec in new.collectors}]
-    for spec in new.collectors:
-        if spec.name not in types and (was := next((name for name in vanished if types[name] == spec.type), None)):
-            vanished.remove(was)
-            kept[spec.name] = kept.pop(was)
-    return kept
+async def _until_started(supervisors: list[Supervisor], timeout: float) -> None:
+    if supervisors:
+        await asyncio.wait([supervisor.started for supervisor in supervisors], timeout=timeout)
+
+
+def _keep_unchanged(old: list[Spec[Plugin]], new: list[Spec[Plugin]]) -> list[Spec[Plugin]]:
+    before = {spec.name: spec for spec in old}
+    return [was if (was := before.get(spec.name)) and was.same_as(spec) else spec for spec in new]
+
+
+def _refuse_breaking(old: list[Spec[Plugin]], new: list[Spec[Plugin]]) -> None:
+    """An edit that no longer imports must not replace code that works."""
+    working = {spec.type for spec in old if spec.plugin is not None}
+    for spec in new:
+        if spec.failure is not None and spec.type in working:
+            raise spec.failure
+
+
+def _renames(leaving: Mapping[str, Supervisor], coming: list[Spec[Collector]]) -> dict[str, Supervisor]:
+    """By new name, the collectors whose table differs in nothing but its name."""
+    new_names = {spec.name for spec in coming}
+    vanished = [supervisor for name, supervisor in leaving.items() if name not in new_names]
+    renamed = {}
+    for spec in (spec for spec in coming if spec.name not in leaving):
+        for was in vanished:
+            if (was.spec.type, {**was.spec.table, "name": ""}) == (spec.type, {**spec.table, "name": ""}):
+                renamed[spec.name] = was
+                vanished.remove(was)
+                break
+    return renamed
 
 
 def _shared_rules(config: Config) -> tuple[float, str | None, dict[str, list[str]]]:
@@ -112,7 +152,3 @@ def _shared_rules(config: Config) -> tuple[float, str | None, dict[str, list[str
 def _limits(config: Config) -> Limits:
     agent = config.agent
     return Limits(float(agent.window), agent.max_series, agent.max_window_memory, agent.max_spool)
-
-
-def _sinks(config: Config) -> list[Sink]:
-    return [spec.plugin or LateSink(spec) for spec in config.sinks]

@@ -1,23 +1,21 @@
-"""Running one collector: its schedule, time limit and restarts."""
+"""Running one collector: its schedule, its restarts, and taking over from the one that it replaces."""
 
 import asyncio
-import sys
-import threading
 import time
-import traceback
-from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, suppress
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from spystats.agent.health import Health
+from spystats.agent.health import Health, TimedOut
+from spystats.agent.runner import Runner
 from spystats.agent.specs import Spec
-from spystats.agent.watchdog import running_plugin
 from spystats.delivery.pipeline import Pipeline
-from spystats.sdk import Collector, Listener, Recorder, Sampler, SpystatsError
-from spystats.sdk.lifecycle import exit_as_error, in_daemon_thread, listening, sample
-from spystats.sdk.plugins import Kept
+from spystats.sdk import Collector, Listener, SpystatsError
+from spystats.sdk.plugin_recorder import PluginRecorder
+from spystats.sdk.plugins import Kept, sample_interval
 
-STOP_SECONDS = 3
+# How long a stopping agent waits. A listener may hold events, while a sampler's run can be repeated.
+SAMPLER_STOP_SECONDS = 3
+LISTENER_STOP_SECONDS = 10
 _STABLE_SECONDS = 30
 
 
@@ -26,97 +24,109 @@ class Supervisor:
         self,
         spec: Spec[Collector],
         health: Health,
-        kept: Kept,
         pipeline: Pipeline,
-        make_recorder: Callable[[Collector, bytes | None], Recorder],
+        make_recorder: Callable[[Collector, bytes | None], PluginRecorder],
+        predecessor: "Supervisor | None" = None,
+        others: Sequence["Supervisor"] = (),
     ) -> None:
+        """It starts once `predecessor` and `others` have ended, and may claim what they kept open."""
+        loop = asyncio.get_running_loop()
         self.spec = spec
         self.health = health
-        self.kept = kept
-        self.started = asyncio.Event()
-        """Set once a listener's first try is over, whichever way it went; for a sampler, at once."""
+        self.kept: Kept = Kept([predecessor.kept if predecessor else Kept(), *(other.kept for other in others)])
+        self.started: asyncio.Future[None] = loop.create_future()
+        """Done once a listener's first try is over, whichever way it went, or a sampler's first run begins."""
         self._pipeline = pipeline
         self._make_recorder = make_recorder
-        self._out: Recorder | None = None
-        self._stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._call: asyncio.Task[None] | None = None
-        self._task = asyncio.create_task(self._run(), name=f"collector {spec.name}")
+        self._predecessor = predecessor
+        self._runner: Runner | None = None
+        self._out: PluginRecorder | None = None
+        self._stopping: asyncio.Future[None] = loop.create_future()
+        awaited = [earlier.ended for earlier in (predecessor, *others) if earlier]
+        self.ended: asyncio.Task[None] = loop.create_task(self._run(awaited), name=f"collector {spec.name}")
 
     @property
-    def time_limit(self) -> float:
-        return self.spec.plugin.time_limit if self.spec.plugin else 10
+    def listens(self) -> bool:
+        return isinstance(self.spec.plugin, Listener)
 
-    def blocked_the_loop(self, seconds: float, stack: str) -> None:
-        self.health.blocked_the_loop(seconds, stack)
+    def retire(self) -> None:
+        """Have the plugin finish, within its time limit, and hand over its events."""
+        _settle(self._stopping)
 
     async def stop(self) -> None:
-        """Let the plugin finish and hand over its events. One that won't is left behind."""
-        self._stopping.set_result(None)
-        await asyncio.wait([self._task], timeout=STOP_SECONDS)
-        if not self._task.done():
-            self.health.failed(SpystatsError(f"it did not stop within {STOP_SECONDS}s"))
-            if unfinished := [task for task in (self._call, self._task) if task and task.cancel()]:
-                await asyncio.wait(unfinished, timeout=0.5)
-        if self._out is not None:
-            self._pipeline.detach(self._out)
-        self.health.log_losses(now_or_never=True)
+        """Like `retire`, but one that takes long is left behind."""
+        self.retire()
+        patience = LISTENER_STOP_SECONDS if self.listens else SAMPLER_STOP_SECONDS
+        await asyncio.wait([self.ended], timeout=patience)
+        if self.ended.cancel():
+            self.health.failed(SpystatsError(f"it did not stop within {patience}s"), will_retry=False)
+            await asyncio.wait([self.ended])
+        self.kept.close()
 
-    async def _run(self) -> None:
-        while self._out is None and not self._stopping.done():
-            try:
-                plugin = await self._prepare()
-            except Exception as error:
-                self.started.set()
-                await self._sleep(self.health.failed(error))
-        if self._out is None:
-            return
-        if isinstance(plugin, Listener):
-            await self._keep_listening(plugin, self._out)
-        elif isinstance(plugin, Sampler):
-            self.kept.close()
-            self.started.set()
-            await self._keep_sampling(plugin, self._out)
+    async def _run(self, awaited: list[asyncio.Task[None]]) -> None:
+        try:
+            if awaited:
+                await asyncio.wait(awaited)
+            self.health.start_afresh()
+            while self._out is None and not self._stopping.done():
+                try:
+                    await self._prepare()
+                except Exception as error:
+                    await self._recover_from(error)
+            if self._runner and self._out:
+                await (self._keep_listening if self.listens else self._keep_sampling)(self._runner, self._out)
+        finally:
+            _settle(self.started)
+            await self._hand_over()
 
-    async def _prepare(self) -> Collector:
-        plugin = self.spec.plugin
-        if plugin is None:
-            if self.spec.failure is not None and not self.started.is_set():
+    async def _prepare(self) -> None:
+        if self._runner is None:
+            if self.spec.failure is not None and not self.started.done():
                 raise self.spec.failure
-            plugin = await asyncio.wrap_future(in_daemon_thread(self.spec.require, f"load {self.spec.name}"))
-        out = self._make_recorder(plugin, await self._pipeline.saved_state(self.spec.name))
-        out.intake = self.health.intake
+            plugin = await self.spec.loaded()
+            self.health.settings = plugin
+            self._runner = Runner(plugin, self.health)
+        earlier = self._predecessor and self._predecessor._out
+        if earlier and earlier.abandoned:
+            earlier = None
+        saved = None if earlier else await self._pipeline.saved_state(self.spec.name)
+        await self._runner.start()
+        out = self._make_recorder(self._runner.plugin, saved)
+        if earlier:  # so the state follows a new name, and no socket waits for the disk
+            out.state = dict(earlier.state)
+        out.intake, out.word_reason = self.health.intake, self.health.fit_to_show
         out.before_drain.append(self.health.log_losses)
         self._pipeline.attach(out, self.spec.name)
-        self._out = out
-        return plugin
+        self._pipeline.hand_over(out)
+        self._out, self._predecessor = out, None
 
-    async def _keep_sampling(self, sampler: Sampler, out: Recorder) -> None:
+    async def _keep_sampling(self, runner: Runner, out: PluginRecorder) -> None:
+        _settle(self.started)
+        interval = sample_interval(runner.plugin) or 0
         while not self._stopping.done():
-            pause = await self._sample_once(sampler, out)
+            pause = await self._sample_once(runner, out)
             self._pipeline.hand_over(out)
             # From the present time, so that ticks missed in a long run or a suspend are skipped.
-            due = ((time.time() + pause) // sampler.interval + 1) * sampler.interval
-            while 0 < (left := due - time.time()) <= pause + sampler.interval + 1 and not self._stopping.done():
+            due = ((time.time() + pause) // interval + 1) * interval
+            # A longer wait than was planned means that the clock was set back.
+            while 0 < (left := due - time.time()) <= pause + interval + 1 and not self._stopping.done():
                 await self._sleep(min(left, 60))
         try:
-            await self._start_call(sampler.close())
+            if not runner.busy:
+                await runner.close()
         except Exception as error:
-            self.health.failed(error)
+            self.health.failed(error, will_retry=False)
 
-    async def _sample_once(self, sampler: Sampler, out: Recorder) -> float:
+    async def _sample_once(self, runner: Runner, out: PluginRecorder) -> float:
         """Returns the least time to wait before the next run."""
         health, began = self.health, time.monotonic()
         health.runs += 1
         health.last_run = time.time()
-        run = self._start_call(sample(sampler, out))
-        await asyncio.wait([run], timeout=sampler.time_limit)
-        if not run.done():
-            pause = health.failed(SpystatsError(f"timed out after {sampler.time_limit:g}s"), _stack_of(run, sampler))
-            run.cancel()
-            await asyncio.wait([run])  # runs never overlap, however long this one takes to end
-            _error_of(run)
-        elif error := _error_of(run):
-            pause = health.failed(error)
+        try:
+            await runner.sample(out)
+        except Exception as error:
+            pause = health.failed(error, will_retry=not self._stopping.done())
+            await self._until_idle()
         else:
             pause = 0
             health.succeeded()
@@ -124,62 +134,55 @@ class Supervisor:
         health.last_duration = round(time.monotonic() - began, 6)
         return pause
 
-    async def _keep_listening(self, listener: Listener, out: Recorder) -> None:
-        while True:
+    async def _keep_listening(self, runner: Runner, out: PluginRecorder) -> None:
+        while not self._stopping.done():
             began = time.monotonic()
-            run = self._start_call(self._listen(listener, out))
-            await asyncio.wait([run])
-            self.started.set()
-            if time.monotonic() - began > _STABLE_SECONDS:
-                self.health.proved_stable()
-            if error := _error_of(run):
-                await self._sleep(self.health.failed(error))
-            if self._stopping.done():
-                return
-
-    async def _listen(self, listener: Listener, out: Recorder) -> None:
-        async with AsyncExitStack() as stack:
             try:
-                async with asyncio.timeout(listener.time_limit) as limit:
-                    await stack.enter_async_context(listening(listener, out, self.kept))
-            except TimeoutError as error:
-                if limit.expired():
-                    raise TimeoutError(f"listen() did not reach its `yield` within {listener.time_limit:g}s") from error
-                raise
+                await runner.listen(out, self.kept, self._stopping, self._on_ready)
+            except Exception as error:
+                if time.monotonic() - began > _STABLE_SECONDS and not isinstance(error, TimedOut):
+                    self.health.proved_stable()
+                await self._recover_from(error)
+            else:
+                if not self._stopping.done():  # it swallowed the failure of one of its tasks
+                    await self._recover_from(SpystatsError("listen() ended by itself"))
+
+    def _on_ready(self) -> None:
+        self.health.runs += 1
+        self.health.last_run = time.time()
+        self.health.succeeded()
+        _settle(self.started)
+
+    async def _recover_from(self, error: Exception) -> None:
+        pause = self.health.failed(error, will_retry=not self._stopping.done())
+        _settle(self.started)
+        await self._until_idle()
+        await self._sleep(pause)
+
+    async def _until_idle(self) -> None:
+        """Calls never overlap, however long one takes to end. Only a stop cuts the wait short."""
+        if self._runner and self._runner.busy:
+            idle = asyncio.create_task(self._runner.until_idle())
+            try:
+                await asyncio.wait([idle, self._stopping], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([idle], timeout=0.5)
             finally:
-                self.kept.close_unclaimed()
-            self.health.runs += 1
-            self.health.last_run = time.time()
-            self.health.succeeded()
-            self.started.set()
-            await asyncio.shield(self._stopping)
+                idle.cancel()
 
-    def _start_call(self, call: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        async def as_plugin() -> None:
-            running_plugin.set(self)
-            with exit_as_error():
-                await call
-
-        self._call = asyncio.create_task(as_plugin())
-        return self._call
+    async def _hand_over(self) -> None:
+        if self._runner:
+            with suppress(asyncio.CancelledError):
+                await self._runner.end()
+            if self._out:
+                if self._runner.busy and not self.listens:
+                    self._out.abandon_run()
+                self._pipeline.detach(self._out)
+        self.health.log_losses(now_or_never=True)
 
     async def _sleep(self, seconds: float) -> None:
         await asyncio.wait([self._stopping], timeout=seconds)
 
 
-def _error_of(run: asyncio.Task[None]) -> BaseException | None:
-    return RuntimeError("the plugin cancelled its own task") if run.cancelled() else run.exception()
-
-
-def _stack_of(run: asyncio.Task[None], sampler: Sampler) -> str:
-    """Where a sampler hangs: in its thread, or at the end of its chain of awaits."""
-    for thread in threading.enumerate():
-        if thread.name == f"sampler {sampler.name}":
-            with suppress(KeyError):
-                return "".join(traceback.format_stack(sys._current_frames()[thread.ident or 0])[3:]).rstrip()
-    frames = []
-    awaited: object = run.get_coro()
-    while frame := getattr(awaited, "cr_frame", None):
-        frames.append((frame, frame.f_lineno))
-        awaited = getattr(awaited, "cr_await", None)
-    return "".join(traceback.StackSummary.extract(iter(frames[2:])).format()).rstrip()
+def _settle(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)

@@ -2,30 +2,37 @@
 
 import asyncio
 import signal
+import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from types import FrameType
-from typing import Protocol
+from typing import Any
 
+from spystats.agent.tracebacks import is_host, stack_at
+
+LONGEST_BLOCK_SECONDS = 10
 _BEAT_SECONDS = 0.25
 
 
-class Watched(Protocol):
-    @property
-    def time_limit(self) -> float: ...
-
-    def blocked_the_loop(self, seconds: float, stack: str) -> None: ...
+@dataclass(eq=False)
+class Watched:
+    time_limit: float
+    blocked_the_loop: Callable[[float, str], None]
+    """Told afterwards for how long, and where."""
+    holds_events: bool
+    """Interrupting it while it drains would lose them, so it is not hurried at shutdown."""
 
 
 running_plugin: ContextVar[Watched | None] = ContextVar("running_plugin", default=None)
 """Set in a plugin's task, and inherited by the tasks and callbacks that it starts."""
 
 
-class Blocked(Exception):
-    """Raised inside a plugin that has kept the loop for its whole time limit."""
+class Blocked(BaseException):
+    """Raised inside a plugin that has kept the loop too long. It passes through `except Exception`."""
 
 
 class Watchdog:
@@ -33,11 +40,10 @@ class Watchdog:
 
     def __init__(self) -> None:
         self.patience = float("inf")
-        """A cap on every plugin's time limit, for a prompt shutdown."""
-        self._beat_at = 0.0
+        """A cap on every sampler's time limit, for a prompt shutdown."""
         self._suspect: Watched | None = None
-        self._suspected_at = 0.0
-        self._caught: tuple[Watched, str] | None = None
+        self._suspected_at = self._interrupted_at = 0.0
+        self._caught: dict[Watched, tuple[float, str]] = {}
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -50,22 +56,41 @@ class Watchdog:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _beat(self) -> None:
-        now = time.monotonic()
-        caught, self._caught, self._suspect = self._caught, None, None
         signal.setitimer(signal.ITIMER_REAL, _BEAT_SECONDS * 1.5, _BEAT_SECONDS / 2)
-        if caught is not None:
-            caught[0].blocked_the_loop(now - self._beat_at, caught[1])
-        self._beat_at = now
+        caught, self._caught, self._suspect = self._caught, {}, None
         self._timer = asyncio.get_running_loop().call_later(_BEAT_SECONDS, self._beat)
+        for plugin, (seconds, stack) in caught.items():
+            plugin.blocked_the_loop(seconds, stack)
 
     def _on_alarm(self, _: int, frame: FrameType | None) -> None:
-        plugin = running_plugin.get()
+        plugin, now = running_plugin.get(), time.monotonic()
         if plugin is None or plugin is not self._suspect:
             # One alarm may find an innocent plugin at work, as after the machine was suspended.
-            self._suspect, self._suspected_at = plugin, time.monotonic()
+            self._suspect, self._suspected_at, self._interrupted_at = plugin, now, 0
             return
-        self._caught = (plugin, "".join(traceback.format_stack(frame, limit=4)).rstrip())
-        limit = min(plugin.time_limit, self.patience)
-        if time.monotonic() - self._suspected_at > limit:
-            self._suspected_at = time.monotonic()
-            raise Blocked(f"it blocked the event loop for more than {limit:g}s; a plain `def sample` may block")
+        # It began, on average, half a beat after the last one.
+        blocked = now - self._suspected_at + _BEAT_SECONDS
+        self._caught[plugin] = (blocked, self._caught[plugin][1] if plugin in self._caught else stack_at(frame))
+        limit = min(plugin.time_limit, LONGEST_BLOCK_SECONDS, float("inf") if plugin.holds_events else self.patience)
+        if now - self._suspected_at <= limit or now - self._interrupted_at < 1:
+            return
+        error = Blocked(f"it blocked the event loop for more than {limit:g}s; only a plain `def` may block")
+        if self._interrupted_at:
+            _raise_again_where_it_is_caught(error, frame)
+        self._interrupted_at = now
+        raise error
+
+
+def _raise_again_where_it_is_caught(error: Blocked, frame: FrameType | None) -> None:
+    """For a loop around a bare `except:`. Python stops tracing once the trace function has raised."""
+
+    def trace(_: FrameType, event: str, __: object) -> Any:
+        if event == "line":
+            raise error
+        return trace
+
+    for caller, _ in traceback.walk_stack(frame):
+        if not is_host(caller):
+            caller.f_trace = trace
+    sys.settrace(lambda *_: None)
+    asyncio.get_running_loop().call_soon(sys.settrace, None)

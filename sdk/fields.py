@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import timedelta
 from typing import Self
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -20,6 +21,8 @@ class Duration(float):
             seconds = float(str(value))
         elif isinstance(value, float):
             seconds = value
+        elif isinstance(value, timedelta):
+            seconds = value.total_seconds()
         if not 0 < seconds < math.inf:
             raise ValueError(f'expected a duration above zero, such as "90s", "1h30m" or 15, got {value!r}')
         return super().__new__(cls, seconds)
@@ -36,10 +39,12 @@ class ByteSize(int):
 
     def __new__(cls, value: object) -> Self:
         match = _SIZE.fullmatch(str(value))
-        if match is None or float(match[1]) == 0:
+        size = (
+            float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index((match[2] or " ").lower()) if match else 0
+        )
+        if not 1 <= size < 2**63:
             raise ValueError(f'expected a size above zero, such as "512MB" or "2GiB", got {value!r}')
-        power = " kmgt".index((match[2] or " ").lower())
-        return super().__new__(cls, float(match[1]) * (1024 if match[3] else 1000) ** power)
+        return super().__new__(cls, round(size))
 
     def __str__(self) -> str:
         for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
@@ -84,6 +89,9 @@ class Address:
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def __repr__(self) -> str:
+        return f"Address({str(self)!r})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Address) and str(other) == str(self)

@@ -2,54 +2,119 @@
 
 import asyncio
 import inspect
-import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
+from spystats.sdk.batch import Batch
 from spystats.sdk.errors import SpystatsError
-from spystats.sdk.plugins import Kept, Listener, Sampler, Sink, Writer
+from spystats.sdk.plugin_recorder import PluginRecorder
+from spystats.sdk.plugins import Collector, Kept, Listener, Sampler, Sink, Writer
 from spystats.sdk.recorder import Recorder
+from spystats.sdk.settings import has_own_init, initialise
+from spystats.sdk.threads import PluginThread, exit_as_error, in_daemon_thread
+
+__all__ = ["close", "exit_as_error", "in_daemon_thread", "listening", "opened", "sample", "start"]
 
 T = TypeVar("T")
 
 
-async def sample(sampler: Sampler, out: Recorder) -> None:
-    """One run. A thread can't be stopped, so a cancelled plain `def` ends only when it returns."""
-    with out.together():
-        if inspect.iscoroutinefunction(sampler.sample):
-            await sampler.sample(out)
-            return
-        running = asyncio.wrap_future(in_daemon_thread(lambda: sampler.sample(out), f"sampler {sampler.name}"))
-        try:
-            result = await asyncio.shield(running)
-        except asyncio.CancelledError:
-            with suppress(Exception):
-                await running
-            raise
-        if inspect.isawaitable(result):
-            await result
+async def start(plugin: Collector) -> None:
+    """Run `__init__` where the plugin's work will run: on the event loop, or in its thread."""
+    if not has_own_init(plugin):
+        return
+    if _works_in_thread(plugin):
+        await PluginThread.of(plugin).call(partial(initialise, plugin))
+    else:
+        initialise(plugin)
+
+
+async def sample(sampler: Sampler, out: PluginRecorder) -> None:
+    """One run. A thread can't be stopped, so a cancelled plain `def` goes on until it returns."""
+
+    def in_thread() -> object:
+        with out.one_run():
+            return sampler.sample(out)
+
+    result = sampler.sample(out) if _is_async(sampler.sample) else await PluginThread.of(sampler).call(in_thread)
+    if inspect.isawaitable(result):
+        with out.one_run():
+            result = await result
+    if isinstance(result, (Iterator, AsyncIterator, dict)):
+        raise SpystatsError("what sample() returns or yields is not stored; call `out.gauge(key, value)` and the like")
+
+
+async def close(sampler: Sampler) -> None:
+    await _call(sampler, sampler.close)
 
 
 def listening(listener: Listener, out: Recorder, kept: Kept) -> AbstractAsyncContextManager[object]:
     """Entered means ready; exited means drained. The caller closes `kept` in the end."""
-    listener._kept = kept
+    vars(listener)["_listener_kept"] = kept
     started = listener.listen(out)
+    if inspect.isawaitable(started) and not isinstance(started, AbstractAsyncContextManager):
+        return _until_cancelled(started)
+    return _entered(listener, started, "listen() must `yield` once it is ready")
+
+
+@asynccontextmanager
+async def opened(sink: Sink) -> AsyncIterator[Writer]:
+    async with _entered(sink, sink.open(), "open() must `yield` a function that writes a batch") as writer:
+        if not callable(writer):
+            raise SpystatsError(f"open() must `yield` a function that writes a batch, not {type(writer).__name__}")
+
+        async def write(batch: Batch) -> None:
+            await _call(sink, writer, batch)
+
+        yield write
+
+
+def _is_async(function: Callable[..., object]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _works_in_thread(plugin: Collector) -> bool:
+    if isinstance(plugin, Listener):
+        return inspect.isgeneratorfunction(inspect.unwrap(plugin.listen))
+    return isinstance(plugin, Sampler) and not _is_async(plugin.sample)
+
+
+async def _call(plugin: object, function: Callable[..., Any], *arguments: object) -> None:
+    call = partial(function, *arguments)
+    result = call() if _is_async(function) else await PluginThread.of(plugin).call(call)
+    if inspect.isawaitable(result):
+        await result
+
+
+def _entered(plugin: object, started: object, contract: str) -> AbstractAsyncContextManager[Any]:
     if isinstance(started, AsyncIterator):
-        return _until_resumed(started)
+        return asynccontextmanager(lambda: started)()
     if isinstance(started, AbstractAsyncContextManager):
         return started
-    return _until_cancelled(started)
+    if isinstance(started, Iterator):
+        return _in_thread(PluginThread.of(plugin), contextmanager(lambda: started)())
+    if isinstance(started, AbstractContextManager):
+        return _in_thread(PluginThread.of(plugin), started)
+    if inspect.iscoroutine(started):
+        started.close()
+    raise SpystatsError(contract)
 
 
-def opened(sink: Sink) -> AbstractAsyncContextManager[Writer]:
-    started = sink.open()
-    return asynccontextmanager(lambda: started)() if isinstance(started, AsyncIterator) else started
-
-
-def _until_resumed(generator: AsyncIterator[None]) -> AbstractAsyncContextManager[None]:
-    return asynccontextmanager(lambda: generator)()
+@asynccontextmanager
+async def _in_thread(thread: PluginThread, manager: AbstractContextManager[T]) -> AsyncIterator[T]:
+    value = await thread.call(manager.__enter__)
+    try:
+        yield value
+    except BaseException as error:
+        stuck = thread.busy
+        # A stop is no failure, so the code after the `yield` runs.
+        cause = (type(error), error, error.__traceback__) if isinstance(error, Exception) else (None, None, None)
+        leaving = thread.submit(partial(manager.__exit__, *cause))
+        if not stuck:
+            await asyncio.wrap_future(leaving)
+        raise
+    await thread.call(partial(manager.__exit__, None, None, None))
 
 
 @asynccontextmanager
@@ -57,39 +122,13 @@ async def _until_cancelled(running: Awaitable[None]) -> AsyncIterator[None]:
     async def run() -> None:
         with exit_as_error():
             await running
-        raise SpystatsError("listen() returned; it should run until it is cancelled")
+        if not stopping:
+            raise SpystatsError("listen() returned; it should `yield` once it is ready, or run until it is cancelled")
 
+    stopping = False
     async with asyncio.TaskGroup() as tasks:
         task = tasks.create_task(run())
         await asyncio.sleep(0)
         yield
+        stopping = True
         task.cancel()
-
-
-class exit_as_error:
-    """Keeps a plugin's `sys.exit()` from ending the process."""
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, SystemExit):
-            raise RuntimeError(f"the plugin called exit({error.code!r})") from error
-
-
-def in_daemon_thread(work: Callable[[], T], name: str) -> Future[T]:
-    """Unlike an executor's thread, one that hangs holds up neither other plugins nor the exit."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            with exit_as_error():
-                future.set_result(work())
-        except StopIteration as error:  # asyncio can't carry this one
-            future.set_exception(RuntimeError("the plugin raised StopIteration").with_traceback(error.__traceback__))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name=name, daemon=True).start()
-    return future

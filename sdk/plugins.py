@@ -1,11 +1,14 @@
 """The contracts of plugins. The agent owns scheduling, timeouts, restarts, retries and health."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from spystats.sdk.batch import Batch
+from spystats.sdk.conversion import convert
 from spystats.sdk.fields import Duration
+from spystats.sdk.plugin_recorder import PluginRecorder
 from spystats.sdk.recorder import Recorder
 from spystats.sdk.series import SeriesRules
 from spystats.sdk.settings import Settings
@@ -29,7 +32,7 @@ class Collector(Settings):
     interval: Duration = Duration("10s")
     """How often a sampler runs."""
     timeout: Duration | None = None
-    """How long a sampler may run, or a listener take to start or stop. Default: the interval, at least 10s."""
+    """How long a sampler may run, or a listener take to start or stop. Default: 10s, or a sampler's longer interval."""
     prefix: str = ""
     """Goes before every key, with a dot unless it ends in a separator."""
     server: str | None = None
@@ -45,7 +48,7 @@ class Collector(Settings):
 
     @property
     def time_limit(self) -> float:
-        return self.timeout or max(self.interval, 10)
+        return common_settings(self).timeout or max(sample_interval(self) or 0, 10)
 
     def recorder(
         self,
@@ -54,19 +57,32 @@ class Collector(Settings):
         server: str | None = None,
         aliases: dict[str, list[str]] | None = None,
         state: bytes | None = None,
-    ) -> Recorder:
+    ) -> PluginRecorder:
         """A recorder that applies these settings. For hosts."""
+        common = common_settings(self)
         rules = SeriesRules(
-            server=server if self.server is None else self.server,
-            world=self.world,
-            prefix=self.prefix,
-            tags=self.tags,
+            server=server if common.server is None else common.server,
+            world=common.world,
+            prefix=common.prefix,
+            tags=common.tags,
             aliases=aliases,
-            include=self.include,
-            exclude=self.exclude,
+            include=common.include,
+            exclude=common.exclude,
         )
-        interval = self.interval if isinstance(self, Sampler) else None
-        return Recorder(rules, window=window, sample_interval=interval, state=state)
+        return PluginRecorder(rules, window=window, sample_interval=sample_interval(self), state=state)
+
+
+def common_settings(collector: Collector) -> Collector:
+    """The shared settings in their own types. One that a plugin declared as something else is the plugin's alone."""
+    common = Collector.__new__(Collector)
+    for name, hint in Collector.__annotations__.items():
+        with suppress(ValueError):
+            setattr(common, name, convert(getattr(collector, name), hint, Path()))
+    return common
+
+
+def sample_interval(collector: Collector) -> float | None:
+    return common_settings(collector).interval if isinstance(collector, Sampler) else None
 
 
 class Sampler(Collector):
@@ -77,51 +93,76 @@ class Sampler(Collector):
         raise NotImplementedError
 
     async def close(self) -> None:
-        """Release whatever was kept between runs. Called once, after the last run."""
+        """Release whatever was kept between runs. Called once, after the last run. It may be a plain `def`."""
 
 
 class Kept:
     """What a listener holds open, which passes to its successor when the config is reloaded."""
 
-    def __init__(self) -> None:
+    def __init__(self, predecessors: Sequence["Kept"] = ()) -> None:
+        self._predecessors = list(predecessors)
         self._open: dict[Hashable, Any] = {}
         self._claimed: set[Hashable] = set()
 
+    def __bool__(self) -> bool:
+        return bool(self._open)
+
     def claim(self, key: Hashable, open_it: Callable[[], Closable]) -> Closable:
-        if key not in self._open:
-            self._open[key] = open_it()
+        holder = next((kept for kept in (self, *self._predecessors) if key in kept._open), None)
+        resource: Closable = self._open_anew(open_it) if holder is None else holder._open.pop(key)
+        self._open[key] = resource
         self._claimed.add(key)
-        resource: Closable = self._open[key]
         return resource
+
+    def _open_anew(self, open_it: Callable[[], Closable]) -> Closable:
+        """What the old settings hold may be in the way, as 127.0.0.1:8125 is for 0.0.0.0:8125."""
+        for kept in self._predecessors[:1]:
+            while kept._open:
+                try:
+                    return open_it()
+                except Exception:
+                    _close_quietly(kept._open.pop(next(iter(kept._open))))
+        return open_it()
 
     def close_unclaimed(self) -> None:
         """Close what was not claimed since the last call."""
         for key in self._open.keys() - self._claimed:
-            self._open.pop(key).close()
+            _close_quietly(self._open.pop(key))
         self._claimed.clear()
 
     def close(self) -> None:
         self._claimed.clear()
+        self._predecessors.clear()
         self.close_unclaimed()
+
+
+def _close_quietly(resource: _HasClose) -> None:
+    """One that fails to close must not keep the others open, nor the agent from stopping."""
+    with suppress(Exception):
+        resource.close()
 
 
 class Listener(Collector):
     """Records events as they come."""
 
-    _kept: Kept
+    _listener_kept: Kept
 
     def keep(self, key: Hashable, open_it: Callable[[], Closable]) -> Closable:
         """Open a socket or the like only once, so that a reload or restart misses nothing sent to it.
 
-        Call it before the `yield`. The agent closes it when no listener of this name asks for `key`.
+        Call it before the `yield`. `key` says which thing it is, such as its address; the agent
+        closes it when no listener of this type asks for `key` any more.
         """
-        return self._kept.claim(key, open_it)
+        return self._listener_kept.claim(key, open_it)
 
-    def listen(self, out: Recorder) -> AsyncIterator[None] | AbstractAsyncContextManager[object] | Awaitable[None]:
+    def listen(
+        self, out: Recorder
+    ) -> AsyncIterator[None] | Iterator[None] | AbstractAsyncContextManager[object] | Awaitable[None]:
         """Set up, `yield` once ready, then drain and clean up.
 
         The generator is used as an async context manager, and may be decorated as one. An
-        `async def` without `yield` counts as ready at once and is cancelled to stop it.
+        `async def` without `yield` counts as ready at once and is cancelled to stop it. A plain
+        `def` with `yield` runs in a thread.
         """
         raise NotImplementedError
 
@@ -146,6 +187,9 @@ class Sink(Settings):
         """Where the rows go, without secrets. By this, a renamed sink keeps its backlog."""
         return None
 
-    def open(self) -> AsyncIterator[Writer] | AbstractAsyncContextManager[Writer]:
-        """Connect, `yield` a writer, then clean up. After an error the sink is opened anew."""
+    def open(self) -> AsyncIterator[Writer] | Iterator[Callable[[Batch], None]] | AbstractAsyncContextManager[Writer]:
+        """Connect, `yield` a writer, then clean up. After an error the sink is opened anew.
+
+        Either of the two may be a plain `def`, which runs in a thread.
+        """
         raise NotImplementedError

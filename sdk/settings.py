@@ -1,146 +1,194 @@
 """Classes whose typed fields are a TOML table."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from abc import ABCMeta
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from datetime import timedelta
-from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
-import msgspec
-
+from spystats.sdk.conversion import FromEnvironment, convert, suggestion
 from spystats.sdk.errors import ConfigError
-from spystats.sdk.fields import Address, ByteSize, Duration, Secret
+from spystats.sdk.fields import Duration, Secret
 
-REQUIRED: Any = object()
+if TYPE_CHECKING:
+    from spystats.sdk.declarations import Field
+
+__all__ = [
+    "FromEnvironment",
+    "Settings",
+    "configured",
+    "given_values",
+    "has_own_init",
+    "initialise",
+    "suggestion",
+    "without_secrets",
+]
+
+_MAX_SECRET_BYTES = 2**20
+_GIVEN = "_settings_given"
 
 
-class FromEnvironment(str):
-    """Text that came from `${VAR}`, and so may stand for a number or a boolean."""
+class _NoDefault:
+    """Hides an inherited default from a field that is declared again without one, so that it is required."""
+
+    def __get__(self, *_: object) -> None:
+        raise AttributeError("this setting has no default")
 
 
-class Field(NamedTuple):
-    name: str
-    type: Any
-    default: Any
+class _FilledBeforeInit(ABCMeta):
+    """`Plugin(folder=…)` checks and sets the fields, whatever `__init__` the class has."""
+
+    def __call__(cls, *values: object, **table: object) -> Any:
+        from spystats.sdk.declarations import init_names
+
+        if len(values) > len(names := init_names(cls)):
+            raise TypeError(f"{cls.__name__} takes its settings by name")
+        return cls.from_table(dict(zip(names, values, strict=False)) | table, Path.cwd())  # type: ignore[attr-defined]
 
 
 @dataclass_transform(kw_only_default=True)
-class Settings:
+class Settings(metaclass=_FilledBeforeInit):
     """Annotate fields to declare them; a string under a field says what it means.
 
     A field may have any type that msgspec converts, a `Path` (relative to the config file),
     `Duration`, `ByteSize`, `Secret`, `Address`, `re.Pattern` or another `Settings`.
+    The fields are set before `__init__` runs, so it needs no parameters and no call to `super()`.
     """
 
-    _given: Mapping[str, object] | None = None
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name in vars(cls).get("__annotations__", ()):
+            if name not in vars(cls) and isinstance(getattr(cls, name, cls), (str, float, list, dict, type(None))):
+                setattr(cls, name, _NoDefault())
 
     def __init__(self, **table: object) -> None:
-        if self._given is None:
-            self._fill(table, Path.cwd())
+        for name, value in table.items():
+            if value is not getattr(self, name):
+                _assign(self, name, value, Path.cwd())
 
     def validate(self) -> None:
         """Override to check fields against each other. Raise `ConfigError` or `ValueError`."""
 
     @classmethod
     def from_table(cls, table: Mapping[str, object], folder: Path) -> Self:
-        settings = cls.__new__(cls)
-        settings._fill(table, folder)
-        cls.__init__(settings)
+        settings: Self = configured(cls, table, folder)
+        initialise(settings)
         return settings
 
     def assign(self, name: str, value: object, folder: Path) -> None:
         """Set one field as if the table had given it."""
-        self._assign(name, declared_fields(type(self))[name].type, value, folder)
-
-    def _assign(self, name: str, hint: Any, value: object, folder: Path) -> None:
-        try:
-            setattr(self, name, _convert(value, hint, folder))
-        except (msgspec.ValidationError, ValueError) as error:
-            reason = str(error).replace(" - at `$", f" - at `{name}").replace("`", "").replace(" | null", "")
-            raise ConfigError(f'key "{name}": {reason[:1].lower()}{reason[1:]}') from None
-
-    def _fill(self, table: Mapping[str, object], folder: Path) -> None:
-        fields = declared_fields(type(self))
-        given = {}
-        for key, value in table.items():
-            if key in fields:
-                given[key] = value
-            elif key.endswith("_file") and (name := key.removesuffix("_file")) in fields:
-                if table.get(name):
-                    raise ConfigError(f'give "{name}" or "{key}", not both')
-                given[name] = _read_secret(key, folder / str(value))
-            else:
-                raise ConfigError(f'unknown key "{key}"{suggestion(key, fields)}')
-        for name, hint, default in fields.values():
-            if name not in given and default is REQUIRED:
-                raise ConfigError(f'the key "{name}" is missing')
-            if name in given or default is not None:
-                self._assign(name, hint, given[name] if name in given else deepcopy(default), folder)
-        self._given = given
-        try:
-            self.validate()
-        except ValueError as error:
-            raise ConfigError(str(error)) from None
+        _assign(self, name, value, folder)
 
 
-def _declared_fields(settings: type[Settings]) -> Mapping[str, Field]:
-    return {
-        name: Field(name, hint, getattr(settings, name, REQUIRED))
-        for name, hint in get_type_hints(settings, include_extras=True).items()
-        if not name.startswith("_") and ClassVar not in (hint, get_origin(hint))
-    }
+def configured(kind: type[Settings], table: Mapping[str, object], folder: Path) -> Any:
+    """An instance whose fields are set and valid, but whose `__init__` has yet to run."""
+    from spystats.sdk.declarations import REQUIRED
+
+    settings, fields = kind.__new__(kind), _fields(kind)
+    given: dict[str, object] = {}
+    for key, value in table.items():
+        if key in fields:
+            given.setdefault(key, value)
+        elif key.endswith("_file") and (name := key.removesuffix("_file")) in fields:
+            if table.get(name):
+                raise ConfigError(f'give "{name}" or "{key}", not both')
+            given[name] = _read_secret(key, _converted(key, value, Path, folder))
+        elif isinstance(getattr(kind, key, None), (str, int, float, list, dict, Path)) and not hasattr(Settings, key):
+            raise ConfigError(f'unknown key "{key}"; to make it a setting, give it a type in {kind.__name__}')
+        else:
+            raise ConfigError(f'unknown key "{key}"{suggestion(key, fields)}')
+    for name, _, default in fields.values():
+        if name not in given and default is REQUIRED:
+            raise ConfigError(f'the key "{name}" is missing')
+        if name in given or isinstance(default, Path) or type(default) in (str, int, float, list, dict):
+            _assign(settings, name, given.get(name, default), folder)
+        else:
+            object.__setattr__(settings, name, _own_copy(default))
+    object.__setattr__(settings, _GIVEN, given)
+    try:
+        settings.validate()
+    except ValueError as error:
+        raise ConfigError(without_secrets(str(error), settings)) from None
+    return settings
 
 
-declared_fields: Callable[..., Mapping[str, Field]] = lru_cache(256)(_declared_fields)
+def initialise(settings: Settings) -> None:
+    """Run the class's own `__init__`, with the fields that it asks for."""
+    from spystats.sdk.declarations import init_names, takes_any_keyword
+
+    kind = type(settings)
+    if has_own_init(settings):
+        names = {*init_names(kind), *(given_values(settings) if takes_any_keyword(kind) else ())}
+        kind.__init__(settings, **{name: getattr(settings, name) for name in names})
 
 
-def suggestion(wrong: str, valid: Iterable[str]) -> str:
-    """The end of a message about a misspelt name."""
-    from difflib import get_close_matches
+def has_own_init(settings: Settings) -> bool:
+    return type(settings).__init__ is not Settings.__init__
 
-    names = sorted(valid)
-    if close := get_close_matches(wrong.lower(), names, n=1):
-        return f'; did you mean "{close[0]}"?'
-    return f"; choose from {', '.join(names)}" if names else ""
+
+def given_values(settings: Settings) -> Mapping[str, object]:
+    """The table as it was written, with each `*_file` read."""
+    given: Mapping[str, object] = getattr(settings, _GIVEN)
+    return given
+
+
+def without_secrets(text: str, settings: Settings) -> str:
+    """A plugin's error may quote what it revealed, such as a URL with a token."""
+    for secret in sorted(set(_secrets_in(settings)), key=len, reverse=True):
+        if len(secret) > 3:  # a shorter one is found in any text
+            text = text.replace(secret, "***").replace(repr(secret)[1:-1], "***")
+    return text
+
+
+def _secrets_in(value: object) -> Iterator[str]:
+    if isinstance(value, Secret):
+        yield value.reveal()
+    elif isinstance(value, Settings):
+        yield from _secrets_in([getattr(value, name, None) for name in _fields(type(value))])
+    elif isinstance(value, (list, tuple, dict)):
+        for item in list(value.values() if isinstance(value, dict) else value):
+            yield from _secrets_in(item)
+    elif hasattr(value, "__dataclass_fields__"):
+        yield from _secrets_in([getattr(value, name, None) for name in value.__dataclass_fields__])
+
+
+def _fields(kind: type) -> Mapping[str, "Field"]:
+    from spystats.sdk.declarations import declared_fields  # an application that only sends never needs it
+
+    return declared_fields(kind)
+
+
+def _assign(settings: Settings, name: str, value: object, folder: Path) -> None:
+    hint = _fields(type(settings))[name].type
+    if hint in (int, float, float | None) and isinstance(value, str) and name in ("interval", "timeout"):
+        # These take "5s" in every collector's table, also where the plugin declares a plain number.
+        seconds = float(_converted(name, value, Duration, folder))
+        value = int(seconds) if seconds.is_integer() else seconds
+    object.__setattr__(settings, name, _converted(name, value, hint, folder))
+
+
+def _own_copy(default: object) -> object:
+    try:
+        return deepcopy(default)
+    except TypeError:  # a lock, say
+        return default
+
+
+def _converted(key: str, value: object, hint: Any, folder: Path) -> Any:
+    try:
+        return convert(value, hint, folder)
+    except ValueError as error:
+        raise ConfigError(f'key "{key}": {error}') from None
 
 
 def _read_secret(key: str, path: Path) -> str:
     try:
-        return FromEnvironment(path.read_text("utf-8-sig").rstrip("\r\n"))
+        with path.open("rb") as file:
+            content = file.read(_MAX_SECRET_BYTES + 1)
+        if len(content) > _MAX_SECRET_BYTES:
+            raise ConfigError(f'key "{key}": {path} is over {_MAX_SECRET_BYTES} bytes')
+        return FromEnvironment(content.decode("utf-8-sig").rstrip("\r\n"))
     except OSError as error:
         raise ConfigError(f'key "{key}": can\'t read {path}: {error.strerror}') from None
     except UnicodeDecodeError:
         raise ConfigError(f'key "{key}": {path} is not UTF-8 text') from None
-
-
-def _convert(value: object, hint: Any, folder: Path) -> object:
-    if timedelta in (hint, *get_args(hint)) and isinstance(value, (str, int, float)):
-        return timedelta(seconds=Duration(value))
-    if isinstance(value, Duration) and hint is float:
-        return value
-    strict = not isinstance(value, FromEnvironment)
-    return msgspec.convert(value if strict else str(value), hint, strict=strict, dec_hook=partial(_build, folder))
-
-
-def _build(folder: Path, hint: Any, value: Any) -> object:
-    wanted = get_origin(hint) or hint
-    if wanted is Path and isinstance(value, (str, Path)):
-        return folder / Path(value).expanduser()
-    if isinstance(value, wanted):
-        return value
-    if wanted in (Duration, ByteSize, Secret, Address):
-        return wanted(value)
-    if wanted is re.Pattern and isinstance(value, str):
-        try:
-            return re.compile(value)
-        except re.error as error:
-            raise ValueError(f"not a regular expression: {error}") from None
-    if issubclass(wanted, Settings) and isinstance(value, dict):
-        try:
-            return wanted.from_table(value, folder)
-        except ConfigError as error:
-            raise ValueError(str(error)) from None
-    expected = "a table" if issubclass(wanted, Settings) else wanted.__name__
-    raise ValueError(f"expected {expected}, got {type(value).__name__}")

@@ -1,16 +1,19 @@
 """Running a plugin in a test: the agent's own validation and aggregation, with rows handed back."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 
 from spystats.sdk import lifecycle
 from spystats.sdk.batch import Batch, Row, batches
 from spystats.sdk.errors import Rejected
 from spystats.sdk.plugins import Collector, Kept, Listener, Sampler, Sink
+from spystats.sdk.tally import Changes
 from spystats.sdk.windows import Windows
 
-__all__ = ["Bench", "sample", "write"]
+__all__ = ["Bench", "listen", "sample", "write"]
 
 _DAY = 86_400
 
@@ -32,6 +35,8 @@ class Bench:
         self.out.on_commit = self._commit
         self.state = state
         """The collector's state as last committed. Pass it to a new bench to test a restart."""
+        self.has_totals = False
+        """Whether a `total` was recorded, whose first reading gives no row."""
         self._windows = Windows(window)
         self._rejections_seen = 0
 
@@ -49,6 +54,19 @@ class Bench:
         with closing(Kept()) as kept:
             async with lifecycle.listening(self.collector, self.out, kept):
                 yield
+
+    async def wait_for(self, events: int, timeout: float = 10) -> None:
+        """Wait until the collector has dealt with this many events in all, whatever became of them."""
+        intake, give_up_at = self.out.intake, time.monotonic() + timeout
+        while True:
+            if changes := self.out.drain():
+                self._add(changes)
+            seen = intake.accepted + intake.rejected + intake.filtered + intake.dropped.total()
+            if seen >= events:
+                return
+            if time.monotonic() > give_up_at:
+                raise TimeoutError(f"the collector recorded {seen} of {events} events in {timeout:g}s")
+            await asyncio.sleep(0.01)
 
     def batches(self, *, allow_rejected: bool = False) -> list[Batch]:
         """Seal what was recorded since the last call. Raises `Rejected` if any of it was."""
@@ -69,8 +87,12 @@ class Bench:
 
     def _drain(self) -> None:
         if changes := self.out.drain(force=True):
-            self._windows.add(changes)
-            self.state = changes.state or self.state
+            self._add(changes)
+
+    def _add(self, changes: Changes) -> None:
+        self.has_totals = self.has_totals or any(tally.totals for tally in changes.tallies)
+        self._windows.add(changes)
+        self.state = changes.state or self.state
 
 
 def sample(sampler: Sampler, *, runs: int = 1) -> list[Row]:
@@ -82,7 +104,22 @@ def sample(sampler: Sampler, *, runs: int = 1) -> list[Row]:
             for _ in range(runs):
                 await bench.sample()
         finally:
-            await sampler.close()
+            await lifecycle.close(sampler)
+
+    asyncio.run(run())
+    return bench.rows()
+
+
+def listen(listener: Listener, send: Callable[[], object] = lambda: None, *, events: int = 1) -> list[Row]:
+    """Start a listener, call `send`, wait for that many events, stop it and return its rows."""
+    bench = Bench(listener)
+
+    async def run() -> None:
+        async with bench.listening():
+            sent = await asyncio.to_thread(send)
+            if inspect.isawaitable(sent):
+                await sent
+            await bench.wait_for(events)
 
     asyncio.run(run())
     return bench.rows()
