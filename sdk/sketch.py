@@ -2,11 +2,9 @@
 
 import sys
 from array import array
-from collections import Counter
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import repeat
-from math import ceil, copysign, inf, log2
-from operator import mul
+from math import ceil, copysign, exp2, inf, log2
 
 import msgspec
 
@@ -29,17 +27,17 @@ class Sketch(msgspec.Struct, array_like=True, tag=1, gc=False):
     def add(self, values: Sequence[float], weight: float = 1) -> None:
         if not values:
             return
-        lowest = min(values)
+        ascending = sorted(values)  # nearly free for values that come in sorted runs
         self.count += len(values) * weight
         self.sum += sum(values) * weight
-        self.min = min(self.min, lowest)
-        self.max = max(self.max, max(values))
-        if lowest > 0:
-            self._add_magnitudes(values, 1, weight)
-            return
-        self._add_magnitudes([value for value in values if value > 0], 1, weight)
-        self._add_magnitudes([-value for value in values if value < 0], -1, weight)
-        if zeros := values.count(0.0):
+        self.min = min(self.min, ascending[0])
+        self.max = max(self.max, ascending[-1])
+        if ascending[0] > 0:
+            return self._add_magnitudes(ascending, 1, weight)
+        first_zero, first_positive = bisect_left(ascending, 0), bisect_right(ascending, 0)
+        self._add_magnitudes(ascending[first_positive:], 1, weight)
+        self._add_magnitudes([-value for value in reversed(ascending[:first_zero])], -1, weight)
+        if zeros := first_positive - first_zero:
             self.buckets[0] = self.buckets.get(0, 0) + zeros * weight
 
     def merge(self, other: "Sketch") -> None:
@@ -71,12 +69,14 @@ class Sketch(msgspec.Struct, array_like=True, tag=1, gc=False):
     def decode(encoded: bytes) -> "Sketch":
         return _decode(encoded)
 
-    def _add_magnitudes(self, magnitudes: Sequence[float], sign: int, weight: float) -> None:
-        buckets = self.buckets
-        indexes = map(ceil, map(mul, map(log2, magnitudes), repeat(BUCKETS_PER_DOUBLING)))
-        for index, times in Counter(indexes).items():
+    def _add_magnitudes(self, ascending: Sequence[float], sign: int, weight: float) -> None:
+        buckets, first, count = self.buckets, 0, len(ascending)
+        while first < count:
+            index = ceil(log2(ascending[first]) * BUCKETS_PER_DOUBLING)
+            stop = bisect_right(ascending, exp2(index / BUCKETS_PER_DOUBLING), first + 1)
             bucket = sign * (index + _OFFSET)
-            buckets[bucket] = buckets.get(bucket, 0) + times * weight
+            buckets[bucket] = buckets.get(bucket, 0) + (stop - first) * weight
+            first = stop
 
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 __all__ = ["MAX_LINE_BYTES", "SignedGauges", "StatsdReader"]
 
-_CHUNK_BYTES = 192 * 1024
+_CHUNK_BYTES = 256 * 1024
 
 
 class StatsdReader:

@@ -38,7 +38,7 @@ class Aggregator:
             return
         self._time = time
         shapes = self._shapes.numbers_for(lines)
-        in_bulk = self._shapes.use.take(shapes) <= Use.OBSERVE
+        in_bulk = self._shapes.use.take(shapes) <= Use.OBSERVE.value
         values = lines.numbers(in_bulk)
         plain = in_bulk & (np.abs(values) <= MAX_VALUE)
         self._events += int(np.count_nonzero(plain))
@@ -58,13 +58,12 @@ class Aggregator:
         if not tally.events:
             return
         shapes, values, signs = map(np.concatenate, zip(*held, strict=True))
+        self._sum_counts(tally, shapes, values)
         uses = self._shapes.use.take(shapes)
-        if len(chosen := np.flatnonzero(uses == Use.COUNT)):
-            self._sum_counts(tally, shapes[chosen], values[chosen])
-        if len(chosen := np.flatnonzero(uses == Use.GAUGE)):
-            self._settle_gauges(tally, shapes[chosen], values[chosen], signs[chosen])
-        if len(chosen := np.flatnonzero(uses == Use.OBSERVE)):
-            self._group_observations(tally, shapes[chosen], values[chosen])
+        if len(chosen := np.flatnonzero(uses == Use.GAUGE.value)):
+            self._settle_gauges(tally, shapes.take(chosen), values.take(chosen), signs.take(chosen))
+        if len(chosen := np.flatnonzero(uses == Use.OBSERVE.value)):
+            self._group_observations(tally, shapes.take(chosen), values.take(chosen))
         self._out.merge(tally)
 
     def _with_odd_lines(self, lines: Lines, column: Column, odd: Indexes) -> Column:
@@ -118,11 +117,14 @@ class Aggregator:
                 series.observe(value, time, weight=shape.weight)
 
     def _sum_counts(self, tally: Tally, shapes: Indexes, values: Floats) -> None:
-        twins = self._shapes.twin.take(shapes)
-        sums = np.bincount(twins, values * self._shapes.weight.take(shapes))
-        seen = np.zeros(len(sums), np.bool_)
-        seen[twins] = True
-        tally.counts = dict(zip(self._shapes.series[: len(sums)][seen].tolist(), sums[seen].tolist(), strict=True))
+        """Summing every shape and then picking the counters is faster than picking their lines."""
+        known = self._shapes
+        seen = np.flatnonzero(np.bincount(shapes))
+        seen = seen[known.use.take(seen) == Use.COUNT.value]
+        twins = known.twin.take(seen)
+        sums = np.bincount(twins, np.bincount(shapes, values).take(seen) * known.weight.take(seen))
+        twins = np.flatnonzero(np.bincount(twins))
+        tally.counts = dict(zip(known.series.take(twins).tolist(), sums.take(twins).tolist(), strict=True))
 
     def _settle_gauges(self, tally: Tally, shapes: Indexes, values: Floats, signs: NDArray[np.uint8]) -> None:
         """A gauge is its last plain value, if it has one, plus the changes after that."""
@@ -132,7 +134,7 @@ class Aggregator:
         last_plain = np.full(twins.max() + 1, -1)
         np.maximum.at(last_plain, twins[is_plain], order[is_plain])
         counted = order >= last_plain[twins]
-        seen = np.unique(twins[counted])
+        seen = np.flatnonzero(np.bincount(twins))
         levels = np.bincount(twins[counted], values[counted])[seen]
         gauges = zip([self._time] * len(seen), levels.tolist(), (last_plain[seen] < 0).tolist(), strict=True)
         tally.gauges = dict(zip(self._shapes.series[seen].tolist(), gauges, strict=True))
@@ -148,6 +150,7 @@ class Aggregator:
         plain = memoryview(values)
         for series, weight, start, stop in zip(self._shapes.series[groups], weights, edges, edges[1:], strict=False):
             observed = tally.observations.get(series) or tally.observations.setdefault(series, Observations())
+            values[start:stop].sort()  # which spares the sketch most of its work
             if weight == 1:
                 observed.values += plain[start:stop]
             else:

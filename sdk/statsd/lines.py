@@ -1,8 +1,11 @@
 """Cutting many lines at once into `head:value|tail`. Nothing here knows what the parts mean."""
 
 import os
+import struct
+from contextlib import suppress
 from functools import cache
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,11 +15,13 @@ Indexes = NDArray[np.intp]
 Floats = NDArray[np.float64]
 Words = NDArray[np.uint64]
 
-_NEWLINE, _COLON, _PIPE, _ZERO = b"\n:|0"
+_NEWLINE, _COLON, _PIPE, _ZERO, _PLUS, _SPACE, _COMMA = b"\n:|0+ ,"
 _BLOCK_BYTES = 128
 _NUMBER_BYTES = 24
-# Ends every search for a colon or pipe, and lets a block be read from any position.
-_PADDING = b":|" + bytes(_BLOCK_BYTES)
+# Lets a block be read from any position.
+_PADDING = bytes(_BLOCK_BYTES + 2)
+
+_decode_numbers = msgspec.json.Decoder(list[float]).decode
 
 
 class Lines:
@@ -28,17 +33,24 @@ class Lines:
             text = text.replace(b"\r\n", b"\n")
         self._text = text + _PADDING
         self._bytes = np.frombuffer(self._text, np.uint8)
-        end = np.flatnonzero(self._bytes == _NEWLINE)
+        is_mark = self._bytes == _NEWLINE
+        is_mark |= self._bytes == _COLON
+        is_mark |= self._bytes == _PIPE
+        # From here on, work on the marks: a tenth as many as the bytes.
+        positions = np.flatnonzero(is_mark)
+        marks = self._bytes.take(positions)
+        newlines = np.flatnonzero(marks == _NEWLINE)
+        firsts, end = np.concatenate(([0], newlines[:-1] + 1)), positions.take(newlines)
         start = np.concatenate(([0], end[:-1] + 1))
         length = end - start
         self.too_long = 0
         if length.min() == 0 or length.max() > MAX_LINE_BYTES:
             self.too_long = int(np.count_nonzero(length > MAX_LINE_BYTES))
-            kept = np.flatnonzero((length > 0) & (length <= MAX_LINE_BYTES))
-            start, end = start[kept], end[kept]
-        self._start, self._end = start, end
-        self._colon = self._first(_COLON, start)
-        self._pipe = self._first(_PIPE, self._colon)
+            kept = (length > 0) & (length <= MAX_LINE_BYTES)
+            start, end, firsts = start[kept], end[kept], firsts[kept]
+        colons = _next_mark(marks, firsts, _COLON)
+        pipes = _next_mark(marks, colons + (marks.take(colons) == _COLON), _PIPE)
+        self._start, self._colon, self._pipe, self._end = start, positions.take(colons), positions.take(pipes), end
 
     def __len__(self) -> int:
         return len(self._start)
@@ -66,12 +78,12 @@ class Lines:
         numbers = np.where(is_digit, digits, np.nan)
         others = np.flatnonzero(wanted & ~is_digit & (length > 0) & (length <= _NUMBER_BYTES))
         if len(others):
-            rows = self._rows(self._colon[others] + 1, length[others])
-            texts = rows.view(f"S{rows.shape[1]}").ravel().tolist()
-            try:
-                numbers[others] = np.fromiter(map(float, texts), np.float64, len(texts))
-            except ValueError:
-                numbers[others] = list(map(_float_or_nan, texts))
+            start, length = self._colon.take(others) + 1, length.take(others)
+            has_plus = (self._bytes.take(start) == _PLUS) & (self._bytes.take(start + 1) - np.uint8(_ZERO) < 10)
+            start, length = start + has_plus, length - has_plus
+            rows = self._rows(start, length, spare=1)
+            rows |= ~_masks(rows.shape[1]).take(length).view(np.uint8).reshape(rows.shape) & np.uint8(_SPACE)
+            numbers[others] = _read_numbers(rows)
         return numbers
 
     def fingerprints(self, keys: Words) -> Words:
@@ -99,16 +111,9 @@ class Lines:
         hashed: Words = np.einsum("kw,wn->kn", keys[:, : words.shape[1]], words.T.astype(np.uint64, order="C"))
         return hashed
 
-    def _first(self, byte: int, start: Indexes) -> Indexes:
-        """Where a byte first occurs in each line from `start` on, or else the line's end."""
-        found = np.flatnonzero(self._bytes == byte)
-        if len(found) == len(start) + 1 and (found[:-1] >= start).all() and (found[:-1] < self._end).all():
-            return found[:-1]
-        return np.minimum(found[np.searchsorted(found, start)], self._end)
-
-    def _rows(self, start: Indexes, length: Indexes) -> NDArray[np.uint8]:
+    def _rows(self, start: Indexes, length: Indexes, spare: int = 0) -> NDArray[np.uint8]:
         """Spans of text as the zero-padded rows of a matrix."""
-        width = max(4, -(-int(length.max()) // 4) * 4)
+        width = max(4, -(-(int(length.max()) + spare) // 4) * 4)
         every_offset: NDArray[np.void] = np.ndarray(len(self._text) - width, f"V{width}", self._text, strides=1)
         rows = every_offset[start].view(np.uint8)
         rows &= _masks(width).take(length).view(np.uint8)
@@ -118,6 +123,25 @@ class Lines:
 def fingerprint_keys() -> Words:
     """For head and tail, and for each half of a fingerprint: a key per 32-bit word and one for the length."""
     return np.frombuffer(os.urandom(2 * 2 * (MAX_LINE_BYTES // 4 + 1) * 8), np.uint64).reshape(2, 2, -1)
+
+
+def _next_mark(marks: NDArray[np.uint8], firsts: Indexes, wanted: int) -> Indexes:
+    """From each first mark on, the next that is the wanted one or a newline. Mostly that is the first."""
+    found = marks.take(firsts)
+    if not len(further := np.flatnonzero((found != wanted) & (found != _NEWLINE))):
+        return firsts
+    stops, nexts = np.flatnonzero((marks == wanted) | (marks == _NEWLINE)), firsts.copy()
+    nexts[further] = stops[np.searchsorted(stops, firsts[further])]
+    return nexts
+
+
+def _read_numbers(rows: NDArray[np.uint8]) -> Floats:
+    """Space-padded texts. JSON's numbers are a subset of Python's, and its decoder reads all in one call."""
+    rows[:, -1] = _COMMA
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, struct.error):
+        return np.frombuffer(struct.pack(f"{len(rows)}d", *_decode_numbers(b"[%s]" % rows.tobytes()[:-1])))
+    rows[:, -1] = _SPACE
+    return np.fromiter(map(_float_or_nan, rows.view(f"S{rows.shape[1]}").ravel().tolist()), np.float64)
 
 
 @cache

@@ -39,7 +39,7 @@ class Shapes:
         self._bytes = 0
         self._count = 1
         self._prints = np.zeros((2, 1), np.uint64)
-        self._table = np.zeros(1024, np.int32)
+        self._table = np.zeros(2**17, np.int32)
         self._first_with_series: dict[Use, dict[Series, int]] = {use: {} for use in _BULK_USES.values()}
         self.use: np.ndarray = np.zeros(1, np.uint8)
         self.weight: np.ndarray = np.zeros(1)
@@ -73,16 +73,16 @@ class Shapes:
         """Linear probing, for all lines at once. 0 means not there."""
         slots = self._home(prints[0])
         numbers = self._table.take(slots).astype(np.intp)
-        probing = np.flatnonzero(self._mismatch(numbers, prints))
+        probing, step = np.flatnonzero(self._mismatch(numbers, prints)), 0
         while len(probing):
-            slots[probing] += 1
-            numbers[probing] = found = self._table.take(slots[probing], mode="wrap")
-            probing = probing[self._mismatch(found, prints[:, probing])]
+            step += 1
+            numbers[probing] = found = self._table.take(slots.take(probing) + step, mode="wrap")
+            probing = probing.compress(self._mismatch(found, prints.take(probing, axis=1)))
         return numbers
 
     def _mismatch(self, numbers: np.ndarray, prints: Words) -> np.ndarray:
         differs = (self._prints[0].take(numbers) != prints[0]) | (self._prints[1].take(numbers) != prints[1])
-        return np.logical_and(differs, numbers)  # type: ignore[no-any-return]
+        return differs & (numbers != 0)  # type: ignore[no-any-return]
 
     def _learn(self, prints: Words, parts: list[tuple[bytes, bytes, bytes]]) -> None:
         first, stop = self._count, self._count + len(parts)
