@@ -4,6 +4,7 @@ import argparse
 import random
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from benchmarks import peers
 from benchmarks.loads import make_load, send
 from benchmarks.report import print_heading, print_row, ratios, spread
 from support.mysql_server import MysqlServer
+
+FLUSH_SECONDS = 10
 
 
 class Case(NamedTuple):
@@ -33,54 +36,59 @@ CASES = {
 }
 
 
-def measure(server, case, load, seconds):
-    """Nanoseconds of CPU per line over one flush period, after a second of the same load as a warm-up."""
-    rounds = seconds * case.lines_per_second // load.lines
+def measure(server, case, load, periods):
+    """Nanoseconds of CPU per line for each flush period of steady traffic, after one as a warm-up."""
+    costs = []
+    for _ in range(periods + 1):
+        before = server.cpu_seconds()
+        send(load, server.port, rounds=FLUSH_SECONDS, lines_per_second=case.lines_per_second, protocol=case.protocol)
+        costs.append((server.cpu_seconds() - before) / (FLUSH_SECONDS * load.lines) * 1e9)
+    return costs[1:]
 
-    def run(times):
-        send(load, server.port, rounds=times, lines_per_second=case.lines_per_second, protocol=case.protocol)
 
-    run(1)
-    before = server.cpu_seconds()
-    run(rounds)
-    expected = ((rounds + 1) * load.counted, (rounds + 1) * load.timed)
-    deadline = time.monotonic() + 2 * seconds + 30
+def check_totals(name, server, load, periods):
+    rounds = (periods + 1) * FLUSH_SECONDS
+    expected = (rounds * load.counted, rounds * load.timed)
+    deadline = time.monotonic() + 3 * FLUSH_SECONDS
     while (found := server.totals()) != expected:
-        assert time.monotonic() < deadline, f"sent {expected} counter and timer lines, but {found} were flushed"
+        assert time.monotonic() < deadline, f"{name} was sent {expected} counter and timer lines, but flushed {found}"
         time.sleep(0.5)
-    return (server.cpu_seconds() - before) / (rounds * load.lines) * 1e9
+
+
+def compare(case, mysql, periods, seed):
+    load = make_load(seed, lines=case.lines_per_second, **case.load)
+    starters = {
+        "spystats": lambda folder: peers.spystats(folder, mysql.new_store(), FLUSH_SECONDS),
+        "collectd": lambda folder: peers.collectd(folder, FLUSH_SECONDS),
+        "etsy": lambda folder: peers.etsy_statsd(folder, FLUSH_SECONDS, case.protocol),
+    }
+    costs, servers = {name: [] for name in starters}, {}
+    with ExitStack() as stack:
+        for name in (*case.peers, "spystats"):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            servers[name] = stack.enter_context(starters[name](folder))
+            costs[name] = measure(servers[name], case, load, periods)
+        for name, server in servers.items():
+            check_totals(name, server, load, periods)
+        print_row(
+            f"{case.title}, {case.lines_per_second:,} a second",
+            *(spread(cost) if cost else "" for cost in costs.values()),
+            *(ratios(costs["spystats"], costs[name]) if costs[name] else "" for name in ("collectd", "etsy")),
+            ", ".join(f"{servers[name].peak_memory_bytes() / 1e6:.0f}" for name in ("spystats", "etsy")),
+        )
 
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=10, help="of traffic, and between flushes")
+    parser.add_argument("--periods", type=int, default=3, help=f"of {FLUSH_SECONDS} seconds each")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     arguments = parser.parse_args(argv)
-    seconds = arguments.seconds
     columns = ("Load", "spystats", "collectd", "Etsy statsd", "× collectd", "× Etsy", "Peak MB: spystats, Etsy")
     print_heading(f"StatsD: CPU nanoseconds per line (seed {arguments.seed})", *columns)
     with MysqlServer() as mysql:
-        for case in map(CASES.get, arguments.cases or CASES):
-            starters = {
-                "spystats": lambda folder: peers.spystats(folder, mysql.new_store(), seconds),
-                "collectd": lambda folder: peers.collectd(folder, seconds),
-                "etsy": lambda folder, protocol=case.protocol: peers.etsy_statsd(folder, seconds, protocol),
-            }
-            costs, memory = {name: [] for name in starters}, {}
-            for run in range(arguments.runs):
-                load = make_load(arguments.seed + run, lines=case.lines_per_second, **case.load)
-                for name in ("spystats", *case.peers):
-                    with tempfile.TemporaryDirectory() as folder, starters[name](Path(folder)) as server:
-                        costs[name].append(measure(server, case, load, seconds))
-                        memory[name] = server.peak_memory_bytes() / 1e6
-            print_row(
-                case.title,
-                *(spread(cost) if cost else "" for cost in costs.values()),
-                *(ratios(costs["spystats"], costs[name]) if costs[name] else "" for name in ("collectd", "etsy")),
-                f"{memory['spystats']:.0f}, {memory['etsy']:.0f}",
-            )
+        for name in arguments.cases or CASES:
+            compare(CASES[name], mysql, arguments.periods, arguments.seed)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,116 @@
+"""Whether heavy work in the agent costs datagrams or answers, and the highest rate that loses nothing."""
+
+import argparse
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks import peers
+from benchmarks.loads import make_load, send, udp_socket
+from benchmarks.report import print_heading, print_row
+from support.mysql_server import MysqlServer
+from support.waiting import wait_for
+
+_RATE = 50_000
+_STOCK_BUFFER = "208KiB"
+
+
+def unpaced(port, rate, seconds):
+    """Runs in a process of its own. Returns the rate that the sender really reached."""
+    load = make_load(1, series=1000, lines=rate, packed=False)
+    return rate * seconds / send(load, port, rounds=seconds, lines_per_second=rate, wait_for_reader=False)
+
+
+def during(title, server, sender, work):
+    """Keep sending, and asking for /healthz, until the work is done."""
+    dropped_before, slowest, started = udp_socket(server.port)[1], 0, time.monotonic()
+    with ThreadPoolExecutor(1) as thread:
+        sending = sender.submit(unpaced, server.port, _RATE, 2)
+        time.sleep(1)
+        working = thread.submit(work)
+        while not working.done():
+            if sending.done():
+                sending = sender.submit(unpaced, server.port, _RATE, 2)
+            asked = time.perf_counter()
+            assert server.agent.get("/healthz").status == 200
+            slowest = max(slowest, time.perf_counter() - asked)
+            time.sleep(0.02)
+        seconds = time.monotonic() - started - 1
+    working.result()
+    sending.result()
+    print_row(title, f"{seconds:.1f}", udp_socket(server.port)[1] - dropped_before, f"{slowest * 1000:.0f}")
+
+
+def heavy_work(mysql, sender):
+    store = mysql.new_store()
+    with tempfile.TemporaryDirectory() as folder, peers.spystats(Path(folder), store, 86_400, max_series=250_000) as server:
+        agent, hour = server.agent, int(time.time()) // 3600 * 3600
+
+        def ask(query):
+            reply = agent.get(f"/v1/query?{query}")
+            assert reply.status == 200, reply.body
+            return reply.json
+
+        def post_series(series, **fields):
+            for first in range(0, series, 20_000):
+                assert agent.post([{**fields, "label": number} for number in range(first, first + 20_000)]).status == 200
+
+        sender.submit(unpaced, server.port, _RATE, 1).result()
+        post_series(200_000, key="wide")
+        title = "Closing and delivering 200,000 series"
+        during(title, server, sender, lambda: ask("key=wide&fresh=true&since=2d"))
+        assert store.fetch("SELECT COUNT(*) FROM spy_stats WHERE stat_key = 'wide'") == [(200_000,)]
+
+        post_series(40_000, key="rtt", kind="observe", value=5)
+        ask("key=rtt&fresh=true&agg=count&since=2d")
+        during("A percentile from 40,000 sketches, by label", server, sender, lambda: ask("key=rtt&agg=p95&by=label&since=2d"))
+        during("A query with 200,000 result rows", server, sender, lambda: ask("key=wide&by=label&since=2d"))
+
+        store.fetch(
+            "INSERT INTO spy_stats (stat_time, stat_key, uuid, numeric_value, string_value)"
+            f" SELECT FROM_UNIXTIME({hour - 5 * 86_400} + seq DIV 2), CONCAT('old.', seq % 10), seq % 500, 1, seq % 30"
+            " FROM seq_1_to_500000"
+        )
+        agent.stop()
+        agent.start()
+        server = peers.Server(agent.process.pid, agent.statsd_port, None)
+        server.agent = agent
+        during("Rolling up 500,000 rows", server, sender, lambda: wait_for(lambda: rolled_up(agent), 300))
+
+
+def rolled_up(agent):
+    return "spy_rollup" in agent.get("/v1/query?key=old.1&since=10d&explain=true").body.decode()
+
+
+def loss_free_rate(mysql, sender, buffer):
+    best = 0
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        peers.spystats(Path(folder), mysql.new_store(), 2, statsd={"receive_buffer": buffer}) as server,
+    ):
+        sender.submit(unpaced, server.port, 1000, 3).result()
+        for rate in (5_000, 10_000, 20_000, 35_000, 50_000, 75_000, 100_000, 150_000, 200_000):
+            before = udp_socket(server.port)[1]
+            reached = sender.submit(unpaced, server.port, rate, 4).result()
+            if udp_socket(server.port)[1] > before:
+                return f"{best:,.0f}"
+            best = reached
+            if reached < rate * 0.9:
+                break
+    return f"{best:,.0f}, the most that the sender reached"
+
+
+def main(argv=None):
+    argparse.ArgumentParser(description=__doc__).parse_args(argv)
+    with MysqlServer() as mysql, ProcessPoolExecutor(1) as sender:
+        title = f"Heavy work at {_RATE:,} datagrams a second, with a 4 MiB buffer"
+        print_heading(title, "Work", "Seconds", "Datagrams dropped", "Slowest /healthz, ms")
+        heavy_work(mysql, sender)
+        print_heading("Highest loss-free rate, 1,000 series in 2 s windows", "Socket buffer", "Datagrams a second")
+        for buffer in (_STOCK_BUFFER, "4MiB"):
+            print_row(buffer, loss_free_rate(mysql, sender, buffer))
+
+
+if __name__ == "__main__":
+    main()
