@@ -44,7 +44,9 @@ def outage(server, store, rows):
 
 def flood(server, _, rows):
     chunks = (
-        b"".join(b"api.hits:1|c|#request:%032x\n" % (number * 2654435761) for number in range(first, first + _LINES_AT_ONCE))
+        b"".join(
+            b"api.hits:1|c|#request:%032x\n" % (number * 2654435761) for number in range(first, first + _LINES_AT_ONCE)
+        )
         for first in range(0, rows, _LINES_AT_ONCE)
     )
     stream(server.agent, chunks)
@@ -59,7 +61,9 @@ def run(title, scenario, mysql, rows):
             time.sleep(0.5)
         seconds, cpu = time.monotonic() - started, server.cpu_seconds() - before
         assert store.fetch("SELECT COUNT(*), SUM(numeric_value) FROM spy_stats") == [(rows, rows)]
-        print_row(f"{title}, {rows:,}", f"{server.peak_memory_bytes() / 1e6:.0f}", f"{seconds:.0f}", f"{cpu / rows * 1e6:.1f}")
+        print_row(
+            f"{title}, {rows:,}", f"{server.peak_memory_bytes() / 1e6:.0f}", f"{seconds:.0f}", f"{cpu / rows * 1e6:.1f}"
+        )
     store.fetch(f"DROP DATABASE {store.name}")
 
 

@@ -34,7 +34,12 @@ def game_windows(seed, rows):
     players = [str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(300)]
     series = {
         (f"block.{rng.choice(['break', 'place', 'use'])}.{rng.randrange(8)}", rng.choice(["world", "nether", "end"]))
-        + (rng.randrange(-200, 200), rng.randrange(-200, 200), rng.choice(players), f"material_{rng.randrange(60)}"): None
+        + (
+            rng.randrange(-200, 200),
+            rng.randrange(-200, 200),
+            rng.choice(players),
+            f"material_{rng.randrange(60)}",
+        ): None
         for _ in range(_SERIES)
     }
     start = int(time.time()) // 60 * 60 - 60 * rows // _SERIES
@@ -125,7 +130,13 @@ def main(argv=None):
     with MysqlServer() as server:
         for rows in arguments.rows:
             sizes = (rows, arguments.runs, arguments.seed)
-            compare("MariaDB", lambda _: server.new_store(), lambda to: Mysql(name="to", url=to.url), executemany_mysql, *sizes)
+            compare(
+                "MariaDB",
+                lambda _: server.new_store(),
+                lambda to: Mysql(name="to", url=to.url),
+                executemany_mysql,
+                *sizes,
+            )
             compare("SQLite", SqliteStore, lambda to: Sqlite(name="to", path=to.path), executemany_sqlite, *sizes)
 
 

@@ -38,7 +38,12 @@ def make_requests(seed, events_each):
     rng = random.Random(seed)
 
     def event():
-        return {"key": f"shop.sale.{rng.randrange(20)}", "value": 1, "world": rng.choice(["eu", "us"]), "label": f"item {rng.randrange(50)}"}
+        return {
+            "key": f"shop.sale.{rng.randrange(20)}",
+            "value": 1,
+            "world": rng.choice(["eu", "us"]),
+            "label": f"item {rng.randrange(50)}",
+        }
 
     bodies = (json.dumps([event() for _ in range(events_each)] if events_each > 1 else event()) for _ in range(200))
     head = "POST /v1/events HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length:"

@@ -44,7 +44,10 @@ def during(title, server, sender, work):
 
 def heavy_work(mysql, sender):
     store = mysql.new_store()
-    with tempfile.TemporaryDirectory() as folder, peers.spystats(Path(folder), store, 86_400, max_series=250_000) as server:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        peers.spystats(Path(folder), store, 86_400, max_series=250_000) as server,
+    ):
         agent, hour = server.agent, int(time.time()) // 3600 * 3600
 
         def ask(query):
@@ -54,7 +57,9 @@ def heavy_work(mysql, sender):
 
         def post_series(series, **fields):
             for first in range(0, series, 20_000):
-                assert agent.post([{**fields, "label": number} for number in range(first, first + 20_000)]).status == 200
+                assert (
+                    agent.post([{**fields, "label": number} for number in range(first, first + 20_000)]).status == 200
+                )
 
         sender.submit(unpaced, server.port, _RATE, 1).result()
         post_series(200_000, key="wide")
@@ -64,7 +69,12 @@ def heavy_work(mysql, sender):
 
         post_series(40_000, key="rtt", kind="observe", value=5)
         ask("key=rtt&fresh=true&agg=count&since=2d")
-        during("A percentile from 40,000 sketches, by label", server, sender, lambda: ask("key=rtt&agg=p95&by=label&since=2d"))
+        during(
+            "A percentile from 40,000 sketches, by label",
+            server,
+            sender,
+            lambda: ask("key=rtt&agg=p95&by=label&since=2d"),
+        )
         during("A query with 200,000 result rows", server, sender, lambda: ask("key=wide&by=label&since=2d"))
 
         store.fetch(
