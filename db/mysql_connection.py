@@ -29,6 +29,7 @@ _CODES = {
 }
 _FAILURES = {code: failure for failure, codes in _CODES.items() for code in codes}
 
+_VARIABLES = ("max_allowed_packet", "read_only", "wsrep_on")
 _LARGEST_STATEMENT = 2**20
 _PACKET_OVERHEAD = 64
 _QUIT = b"\x01\x00\x00\x00" + bytes([COMMAND.COM_QUIT])
@@ -54,6 +55,8 @@ class MysqlConnection(Session):
     def __init__(self, settings: MysqlSettings, host: Address, tls: ssl.SSLContext | None) -> None:
         login = settings.login
         self.host = host
+        self.is_standby = False
+        """A read-only one of several hosts."""
         self.timeout: float = settings.connection_timeout
         self.expires = time.monotonic() + settings.max_lifetime
         self._settings = settings
@@ -83,7 +86,14 @@ class MysqlConnection(Session):
         return reader is not None and not reader.eof_received and reader.exception() is None
 
     async def open(self) -> None:
-        await self._guarded(self._driver._connect())
+        try:
+            await self._guarded(self._driver._connect())
+            await self._set_up()
+        except BaseException:
+            self.close()
+            raise
+
+    async def _set_up(self) -> None:
         # Waits end on the server too, or statements that we gave up on would pile up there.
         patience = math.ceil(self.timeout) + 1
         await self.execute(
@@ -92,8 +102,21 @@ class MysqlConnection(Session):
             f" wait_timeout = {self.idle_limit}, innodb_lock_wait_timeout = {patience}, lock_wait_timeout = {patience}"
         )
         await self.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        [(packet,)] = await self.fetch("SELECT @@max_allowed_packet")
-        self.statement_limit = min(packet - _PACKET_OVERHEAD, _LARGEST_STATEMENT)
+        variables = dict(await self.fetch(f"SHOW VARIABLES WHERE variable_name IN {_VARIABLES}"))
+        self.statement_limit = min(int(variables["max_allowed_packet"]) - _PACKET_OVERHEAD, _LARGEST_STATEMENT)
+        if variables.get("wsrep_on") == "ON":
+            await self._join_galera()
+        self.is_standby = len(self._settings.login.hosts) > 1 and variables.get("read_only", "OFF") != "OFF"
+        if self.is_standby:
+            # read_only lets an administrator write, and what lands on a replica is lost to its primary.
+            await self.execute("SET SESSION TRANSACTION READ ONLY")
+
+    async def _join_galera(self) -> None:
+        [(_, ready)] = await self.fetch("SHOW STATUS LIKE 'wsrep_ready'")
+        if ready != "ON":
+            raise DatabaseError(f"{self._where} is not part of a working Galera cluster", Failure.UNAVAILABLE)
+        # Or a node would answer from before what another node has already committed.
+        await self.execute("SET wsrep_sync_wait = 7")
 
     def close(self) -> None:
         if self.usable:

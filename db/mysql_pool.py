@@ -11,6 +11,7 @@ from spystats.db.dialect import MYSQL
 from spystats.db.errors import DatabaseError, Failure
 from spystats.db.mysql_connection import MysqlConnection, tls_context
 from spystats.db.mysql_settings import MysqlSettings
+from spystats.sdk import Address
 
 
 class MysqlPool(Database):
@@ -20,12 +21,25 @@ class MysqlPool(Database):
         self.location = settings.location
         self.pool_size = settings.pool_size
         self._settings = settings
-        self._hosts = list(settings.login.hosts)
+        self._hosts = list(settings.login.hosts)  # the one in use comes first
         self._slots = asyncio.Semaphore(settings.pool_size)
         self._idle: dict[MysqlConnection, asyncio.TimerHandle] = {}
 
+    def session(self, *, timeout: float | None = None) -> AbstractAsyncContextManager[MysqlConnection]:
+        return self._borrow(timeout, writing=False)
+
+    def transaction(self, *, timeout: float | None = None) -> AbstractAsyncContextManager[Session]:
+        return self._transaction(timeout, writing=True)
+
+    def snapshot(self, *, timeout: float | None = None) -> AbstractAsyncContextManager[Session]:
+        return self._transaction(timeout, writing=False)
+
+    async def close(self) -> None:
+        self._close_idle()
+        await asyncio.sleep(0)  # lets the transports close their sockets
+
     @asynccontextmanager
-    async def session(self, *, timeout: float | None = None) -> AsyncIterator[MysqlConnection]:
+    async def _borrow(self, timeout: float | None, writing: bool) -> AsyncIterator[MysqlConnection]:
         patience = self._settings.connection_timeout
         try:
             async with asyncio.timeout(patience):
@@ -34,7 +48,7 @@ class MysqlPool(Database):
             message = f"all {self.pool_size} connections to {self.location} stayed busy for {patience:g}s"
             raise DatabaseError(message, Failure.UNAVAILABLE) from None
         try:
-            connection = self._take_idle() or await self._connect()
+            connection = self._take_idle() or await self._connect(writing)
             connection.timeout = timeout or patience
             try:
                 yield connection
@@ -48,24 +62,14 @@ class MysqlPool(Database):
         finally:
             self._slots.release()
 
-    def transaction(self, *, timeout: float | None = None) -> AbstractAsyncContextManager[Session]:
-        return self._transaction("BEGIN", timeout)
-
-    def snapshot(self, *, timeout: float | None = None) -> AbstractAsyncContextManager[Session]:
-        return self._transaction("START TRANSACTION READ ONLY", timeout)
-
-    async def close(self) -> None:
-        self._close_idle()
-        await asyncio.sleep(0)  # lets the transports close their sockets
-
     @asynccontextmanager
-    async def _transaction(self, begin: str, timeout: float | None) -> AsyncIterator[Session]:
-        async with self.session(timeout=timeout) as connection:
+    async def _transaction(self, timeout: float | None, writing: bool) -> AsyncIterator[Session]:
+        async with self._borrow(timeout, writing) as connection:
             # If the network swallows us mid-transaction, the server must let go of our locks soon.
             patience = min(math.ceil(min(connection.timeout, 3600)) + 2, connection.idle_limit)
             await connection.execute(f"SET wait_timeout = {patience}")
             try:
-                await connection.execute(begin)
+                await connection.execute("BEGIN" if writing else "START TRANSACTION READ ONLY")
                 yield connection
                 await connection.execute("COMMIT")
             except Exception:
@@ -85,18 +89,29 @@ class MysqlPool(Database):
                 return
         connection.close()
 
-    async def _connect(self) -> MysqlConnection:
-        errors = []
+    async def _connect(self, writing: bool) -> MysqlConnection:
+        """The first host that takes writes, starting with the one that last did. A reader settles for a standby."""
+        tls = tls_context(self._settings)
+        errors: dict[Address, DatabaseError] = {}
+        standbys = []
         for host in list(self._hosts):
-            connection = MysqlConnection(self._settings, host, tls_context(self._settings))
+            connection = MysqlConnection(self._settings, host, tls)
             try:
                 await connection.open()
             except DatabaseError as error:
-                self._fail_over(connection)
-                errors.append(error)
+                errors[host] = error
             else:
-                return connection
-        raise DatabaseError("; ".join(sorted(map(str, errors))), errors[0].failure, errors[0].code)
+                if not connection.is_standby:
+                    return connection
+                errors[host] = DatabaseError(f"{host} is read-only", Failure.UNAVAILABLE)
+                standbys.append(host)
+            self._fail_over(connection)
+        if standbys and not writing:
+            connection = MysqlConnection(self._settings, standbys[0], tls)
+            await connection.open()
+            return connection
+        listed = [errors[host] for host in self._settings.login.hosts]
+        raise DatabaseError("; ".join(map(str, listed)), listed[0].failure, listed[0].code)
 
     def _fail_over(self, failed: MysqlConnection) -> None:
         """Its siblings are as dead or read-only as it is, and the next host gets the next try."""
@@ -117,7 +132,9 @@ class MysqlPool(Database):
 
     def _put_back(self, connection: MysqlConnection) -> None:
         remaining = min(self._settings.idle_timeout, connection.expires - time.monotonic())
-        if remaining > 0 and connection.usable and connection.host == self._hosts[0]:
+        # A standby's connection is not kept, so that each use looks for the primary again.
+        is_current = connection.host == self._hosts[0] and not connection.is_standby
+        if remaining > 0 and connection.usable and is_current:
             self._idle[connection] = asyncio.get_running_loop().call_later(remaining, self._retire, connection)
         else:
             connection.close()

@@ -34,7 +34,7 @@ class Login(NamedTuple):
 
 class MysqlSettings(Settings):
     url: Secret
-    """`mysql://user:password@host:3306/database`. Several hosts, comma-separated, are tried in turn."""
+    """`mysql://user:password@host:3306/database`. Of `host1,host2:3307`, the first that takes writes is used."""
     password: Secret | None = None
     """In place of the URL's, taken as it is, with no percent-decoding."""
     socket: Path | None = None
@@ -64,6 +64,8 @@ class MysqlSettings(Settings):
             if option not in _URL_OPTIONS:
                 raise ConfigError(f'key "url": unknown option after "?"{suggestion(option, _URL_OPTIONS)}')
             self.assign(option, FromEnvironment(value), Path.cwd())
+        if self.socket and len(self.login.hosts) > 1:
+            raise ConfigError('key "socket": a socket leads to one server, but "url" lists several')
         for path in (self.tls_ca, self.tls_cert, self.tls_key):
             if path is not None and not path.is_file():
                 raise ConfigError(f"the TLS file {path} does not exist")
@@ -75,13 +77,14 @@ class MysqlSettings(Settings):
         try:
             if url is None:
                 raise ValueError
-            hosts = [
-                Address(host if re.search(r":\d+$", host) else f"{host or '127.0.0.1'}:3306")
-                for host in url["hosts"].split(",")
-            ]
+            names = [name.strip() for name in (url["hosts"] or "127.0.0.1").split(",")]
+            if not all(names):
+                raise ConfigError('key "url": a comma with no host beside it')
+            hosts = [Address(name if re.search(r":\d+$", name) else f"{name}:3306") for name in names]
         except ValueError:
             raise ConfigError('key "url": expected mysql://user:password@host:3306/database') from None
         password = self.password or Secret(unquote(url["password"] or ""))
+        hosts = list(dict.fromkeys(hosts))
         options = dict(parse_qsl(url["options"] or ""))
         return Login(unquote(url["user"] or ""), password, hosts, unquote(url["schema"] or ""), options)
 
