@@ -8,11 +8,9 @@ from spystats.sdk import Recorder
 
 _DAY = 86_400
 
-_BOTS = [
-    f"bot-{colour}-{animal}"
-    for colour in ("amber", "jade", "slate", "coral", "ivory", "indigo")
-    for animal in ("otter", "heron", "lynx", "newt", "moth", "yak", "wren", "ibex")
-]
+_COLOURS = ("amber", "jade", "slate", "coral", "ivory", "indigo", "teal")
+_ANIMALS = ("otter", "heron", "lynx", "newt", "moth", "yak", "wren", "ibex")
+_BOTS = [f"bot-{_COLOURS[number % 7]}-{_ANIMALS[number % 8]}" for number in range(7 * 8)]
 _BOT_ZEAL = [1 / (rank + 3) for rank in range(len(_BOTS))]
 _SHARDS = {"survival": 1.0, "creative": 0.45, "lobby": 0.2}
 # Each is a world, the chunk at its centre, and its radius.

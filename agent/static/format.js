@@ -5,13 +5,13 @@ const compact = formatter({ notation: "compact", maximumSignificantDigits: 4 });
 const significant = formatter({ maximumSignificantDigits: 3 });
 const twoDecimals = formatter({ maximumFractionDigits: 2 });
 const percent = formatter({ style: "percent", minimumFractionDigits: 1 });
+const precise = formatter({ maximumSignificantDigits: 12 });
 const scientific = formatter({ notation: "scientific", maximumSignificantDigits: 4 });
 
 const BYTES = [["B", 1], ["KiB", 2 ** 10], ["MiB", 2 ** 20], ["GiB", 2 ** 30], ["TiB", 2 ** 40], ["PiB", 2 ** 50]];
 const SECONDS = [["µs", 1e-6], ["ms", 1e-3], ["s", 1], ["min", 60], ["h", 3600], ["d", 86400]];
 const SCALES = {
   bytes: [BYTES, 1],
-  "bytes/s": [BYTES.map(([name, size]) => [`${name}/s`, size]), 1],
   ms: [SECONDS, 1e-3],
   s: [SECONDS, 1],
   seconds: [SECONDS, 1],
@@ -34,8 +34,14 @@ export function multiple(value, unit) {
 export function quantity(value, unit) {
   if (value == null) return "–";
   const [name, size] = multiple(value, unit);
-  const rounded = size !== 1 || (name !== null && Math.abs(value) < 100 && !Number.isInteger(value));
-  return withUnit((rounded && Math.abs(value / size) < 1000 ? significant : number)(value / size), name);
+  const isMeasured = unit === "%" || Object.hasOwn(SCALES, unit);
+  return withUnit((isMeasured && Math.abs(value / size) < 1000 ? significant : number)(value / size), name);
+}
+
+/** In full, and in the multiple that suits `step`: for the edges of bins. */
+export function edge(value, step, unit) {
+  const [name, size] = multiple(step, unit);
+  return withUnit(precise(value / size), name);
 }
 
 /** An axis' labels, all in one multiple, short but never two alike. */
@@ -44,7 +50,7 @@ export function ticks(values, unit) {
   const [name, size] = multiple(largest, unit);
   const scaled = values.map((value) => value / size);
   const short = scaled.map(largest / size >= 1e4 && largest < 1e15 ? compact : number);
-  return (new Set(short).size === short.length ? short : scaled.map(number)).map((text) => withUnit(text, name));
+  return (new Set(short).size === short.length ? short : scaled.map(precise)).map((text) => withUnit(text, name));
 }
 
 const withUnit = (text, unit) => (!unit ? text : unit === "%" ? `${text}%` : `${text} ${unit}`);

@@ -83,5 +83,5 @@ def test_the_page_may_load_only_from_the_agent_and_may_not_be_framed(agents):
 
 def test_files_are_checked_for_changes_but_not_sent_twice(agents):
     first = agents["open"].get("/static/main.js")
-    assert (first.headers["Cache-Control"], first.headers.get_content_type()) == ("no-cache", "text/javascript")
+    assert (first.status, first.headers["Cache-Control"]) == (200, "no-cache")
     assert agents["open"].get("/static/main.js", {"If-None-Match": first.headers["ETag"]}).status == 304

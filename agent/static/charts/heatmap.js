@@ -11,9 +11,8 @@ const LARGEST_CELL = 36;
 export function heatmap({ name, cells, unit, measure, onPick }) {
   const ascending = [...cells].sort((a, b) => a.value - b.value);
   const [lowest, highest] = [ascending[0].value, ascending.at(-1).value];
-  // A few chunks usually hold most of the activity, so colour follows the logarithm.
-  const spread = lowest > 0 ? Math.log : (value) => value;
-  const heat = (value) => (highest === lowest ? 0.5 : (spread(value) - spread(lowest)) / (spread(highest) - spread(lowest)));
+  // A few chunks usually hold most of the activity, so colour follows the square root.
+  const heat = (value) => (highest === lowest ? 0.5 : Math.sqrt((value - lowest) / (highest - lowest)));
 
   const chart = frame("tall", name, (element, width, height) => {
     const canvas = element.appendChild(h("canvas", { width: width * devicePixelRatio, height: height * devicePixelRatio }));

@@ -26,7 +26,7 @@ export function valueAxis(unit, wholeNumbers, space = 44) {
     },
     space,
     ...(wholeNumbers && { incrs: scaled([1, 2, 5], 10, upTo(40)) }),
-    ...(unit?.startsWith("bytes") && { incrs: scaled([1, 2, 5, 10, 20, 50, 100, 200, 512], 1024, upTo(12)) }),
+    ...(unit === "bytes" && { incrs: scaled([1, 2, 5, 10, 20, 50, 100, 200, 512], 1024, upTo(12)) }),
   });
 }
 

@@ -8,8 +8,9 @@ const DAY = 86400;
 /**
  * Each of `series` has a `name`, a `colour` and `points`, a map from a bucket's start to its value.
  * `period` has `from`, `to` and `step`, in seconds. `size` is "large", "small" or "spark".
+ * A `ceiling` fixes the top of the scale.
  */
-export function timeline({ name, series, period, unit = null, additive = false, size = "large", onZoom }) {
+export function timeline({ name, series, period, unit = null, additive = false, size = "large", ceiling, onZoom }) {
   const values = series.flatMap(({ points }) => [...points.values()]);
   const stacked = additive && (series.length === 1 || values.every((value) => value >= 0));
   const found = new Set(series.flatMap(({ points }) => [...points.keys()]));
@@ -32,7 +33,7 @@ export function timeline({ name, series, period, unit = null, additive = false, 
       width,
       height,
       padding: size === "spark" ? [2, 0, 1, 0] : [10, 16, 0, 0],
-      scales: { x: { range: () => range }, y: { range: fromZero } },
+      scales: { x: { range: () => range }, y: { range: ceiling ? [0, ceiling] : fromZero } },
       axes: size === "spark" ? [{ show: false }, { show: false }] : axes,
       series: [{}, ...drawn.series],
       cursor: { points: stacked ? { show: false } : { size: 7 } },

@@ -22,7 +22,7 @@ async function draw(api, slice) {
   const { key } = slice;
   const unbinned = { ...slice.question, distribution: subject(slice) };
   const [low, high] = await bulkOf(api, unbinned);
-  if (low === null) return nothing(slice, [unbinned]);
+  if (low === null) return nothing(slice, [unbinned], "values");
   // A sketch's buckets are 2% wide, so narrower bins would only show those.
   const bin = roundWidth(Math.max((high - low) / BINS, key.kind === "observe" ? Math.abs(high) / 50 : 0) || 1, key.unit);
   const question = { ...unbinned, bin };
@@ -31,14 +31,14 @@ async function draw(api, slice) {
   const counted = question.distribution === VALUES ? "Values" : `Members of ${question.distribution}`;
   const total = bins.reduce((sum, each) => sum + each.value, 0);
   const columns = [
-    ["Bin", "", (each) => binName(each, key.unit)],
+    ["Bin", "", (each) => binName(each, bin, key.unit)],
     [counted, "number", (each) => number(each.value)],
     ["Share", "number.muted", (each) => share(each.value, total)],
   ];
   return {
     questions: [question],
     figures: figure(counted, number(total)),
-    chart: drawn({ name: `The distribution of ${key.key}`, bins, unit: key.unit, counted }),
+    chart: drawn({ name: `The distribution of ${key.key}`, bins, step: bin, unit: key.unit, counted }),
     table: card("Bins", null, table(columns, bins.filter((each) => each.value))),
   };
 }

@@ -46,11 +46,11 @@ export function overTime(slice, series, { unit, additive }) {
   ];
 }
 
-export function nothing({ key, filters, period, changed }, questions) {
+export function nothing({ key, filters, period, changed }, questions, what = "rows") {
   const lastDay = Date.parse(key.last_day) / 1000;
   const isOlder = lastDay < period.from;
   const href = isOlder && changed({ since: stamp(lastDay), until: stamp(lastDay + 86400), every: null });
-  const text = filters.length ? "No rows in this range match the filters." : "This key has no rows in this range.";
+  const text = filters.length ? `No ${what} in this range match the filters.` : `This key has no ${what} in this range.`;
   const jump = isOlder && h("p", h("a", { href }, `Go to its latest day, ${day(lastDay + 43200)}`));
   return { questions, chart: message("Nothing here", text, jump) };
 }

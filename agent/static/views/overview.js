@@ -15,7 +15,7 @@ const CANDIDATES = 60;
 const HOST = [
   { name: "CPU", note: "in use", unit: "%", agg: "avg", keys: { CPU: "system.cpu.percent" } },
   { name: "Memory", note: "in use", unit: "%", agg: "avg", keys: { Memory: "system.memory.percent" } },
-  { name: "Disk", note: "of the fullest", unit: "%", agg: "max", keys: { Disk: "system.disk.percent" } },
+  { name: "Disk", note: "on the fullest", unit: "%", agg: "max", keys: { Disk: "system.disk.percent" } },
   {
     name: "Network", note: "in this range", unit: "bytes", agg: "sum",
     keys: { Received: "system.network.received_bytes", Sent: "system.network.sent_bytes" },
@@ -50,7 +50,7 @@ async function hostTiles(api, status, period) {
   const tile = async ({ name, note, unit, agg, keys }) => {
     const line = async ([name, key], index) => {
       const rows = await api.query({ key, agg, where, ...period.range, every: period.every, missing_ok: true });
-      return { name, colour: `series-${index}`, points: points(rows) };
+      return { name, colour: index ? "series-5" : "series-0", points: points(rows) };
     };
     const series = await Promise.all(Object.entries(keys).map(line));
     const values = series.flatMap((each) => [...each.points.values()]);
@@ -61,7 +61,7 @@ async function hostTiles(api, status, period) {
       "section.card.host",
       { "aria-label": name },
       h("a", { href, "data-id": `host ${name}` }, figure(name, [quantity(headline, unit), values.length > 0 && h("span", note)])),
-      values.length ? timeline({ name: `${name} over time`, series, period, unit, additive, size: "small" }) : h("p.muted.small", "No reading yet"),
+      values.length ? timeline({ name: `${name} over time`, series, period, unit, additive, size: "small", ceiling: unit === "%" && 100 }) : h("p.muted.small", "No reading yet"),
     );
     return { element, hasReadings: values.length > 0 };
   };
