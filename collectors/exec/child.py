@@ -1,0 +1,96 @@
+"""Running a program so that nothing of it outlives the run."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from subprocess import DEVNULL
+from typing import NamedTuple
+
+import psutil
+
+_STDERR_BYTES = 4096
+_LINGER_SECONDS = 1
+
+
+class Ended(NamedTuple):
+    stdout: bytes
+    stderr: bytes
+    """Its last few kilobytes."""
+    fault: str | None
+
+
+class _Pipes(asyncio.SubprocessProtocol):
+    def __init__(self, max_output: int) -> None:
+        self.stdout = bytearray()
+        self.stderr = b""
+        self.overflowed = False
+        self.over = asyncio.Event()
+        self.closed = asyncio.Event()
+        self._max_output = max_output
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self.stderr = (self.stderr + data)[-_STDERR_BYTES:]
+            return
+        room = self._max_output - len(self.stdout)
+        self.stdout += data[:room]
+        if len(data) > room:
+            self.overflowed = True
+            self.over.set()
+
+    def process_exited(self) -> None:
+        self.over.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+
+async def run(
+    command: Sequence[str], *, env: Mapping[str, str], directory: Path, timeout: float, max_output: int
+) -> Ended:
+    transport, pipes = await asyncio.get_running_loop().subprocess_exec(
+        lambda: _Pipes(max_output), *command, stdin=DEVNULL, env=env, cwd=directory, start_new_session=True
+    )
+    try:
+        await _wait(pipes.over, timeout)
+        status = transport.get_returncode()
+        if status is not None:
+            await _wait(pipes.closed, _LINGER_SECONDS)  # a background job may hold the pipes open
+    finally:
+        _kill_all(transport.get_pid(), leader_lives=transport.get_returncode() is None)
+        try:
+            await _wait(pipes.closed, _LINGER_SECONDS)
+        finally:
+            transport.close()
+    fault: str | None
+    if pipes.overflowed:
+        fault = f"printed more than {max_output} bytes"
+    elif status is None:
+        fault = f"was killed after {timeout:g}s"
+    elif status < 0:
+        fault = f"was ended by signal {-status}"
+    else:
+        fault = f"exited with status {status}" if status else None
+    return Ended(bytes(pipes.stdout), pipes.stderr, fault)
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+def _kill_all(leader: int, *, leader_lives: bool) -> None:
+    """The process group, and descendants that left it, as those of `timeout` and `setsid` do."""
+    strays = []
+    if leader_lives:
+        with suppress(psutil.Error):
+            strays = psutil.Process(leader).children(recursive=True)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+    for stray in strays:
+        with suppress(psutil.Error):
+            stray.kill()

@@ -1,0 +1,176 @@
+"""One log file: how far it has been read, and whether it is still the file that was read."""
+
+import codecs
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
+from typing import NamedTuple
+from zlib import crc32
+
+import msgspec
+
+_SAMPLE_BYTES = 1024
+_READ_BYTES = 512 * 1024
+_NULS = re.compile(rb"\0*")
+_LINE_END = re.compile(rb"[\r\n]")
+
+Identity = tuple[int, int]
+"""Device and inode."""
+
+
+class Place(msgspec.Struct, array_like=True, frozen=True):
+    """What is saved of a file. Inodes are reused and files emptied, so checksums say what was read."""
+
+    path: bytes
+    identity: Identity
+    glob: int
+    """The checksum of the glob that found it."""
+    modified: int = 0
+    offset: int = 0
+    first_line: int | None = None
+    last_bytes: int | None = None
+    in_long_line: bool = False
+
+
+class Piece(NamedTuple):
+    lines: bytes
+    too_long: int
+    place: Place
+    """Where reading goes on after it."""
+
+
+class NotText(OSError):
+    pass
+
+
+def identity_of(status: os.stat_result) -> Identity:
+    return status.st_dev, status.st_ino
+
+
+def open_to_read(path: bytes) -> FileIO:
+    # A pipe put in the file's place would block an ordinary open.
+    return FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
+def bytes_before(file: FileIO, offset: int) -> bytes:
+    start = max(0, offset - _SAMPLE_BYTES)
+    return os.pread(file.fileno(), offset - start, start)
+
+
+def starts_like(file: FileIO, place: Place) -> bool:
+    return _first_line(os.pread(file.fileno(), _SAMPLE_BYTES, 0), place.offset) == place.first_line
+
+
+def holds(file: FileIO, place: Place) -> bool:
+    """Whether the file has what was read up to this place."""
+    if place.last_bytes is None:
+        return os.fstat(file.fileno()).st_size >= place.offset
+    return crc32(bytes_before(file, place.offset)) == place.last_bytes and starts_like(file, place)
+
+
+def after_last_line(file: FileIO, place: Place, max_line: int) -> Place:
+    """The place from which only new lines are read, and the one being written."""
+    size = os.fstat(file.fileno()).st_size
+    start = max(0, size - max_line)
+    end = _after_line_end(os.pread(file.fileno(), size - start, start), 0, max_line)
+    offset = start + end
+    place = msgspec.structs.replace(place, in_long_line=start > 0 and not end)
+    return _moved(place, offset, os.pread(file.fileno(), _SAMPLE_BYTES, 0), bytes_before(file, offset))
+
+
+class LogFile:
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.file: FileIO | None = None
+        self.keep_open = True
+        self.matched = False
+        """Whether a glob finds it at present."""
+        self.read_at: tuple[int, int] | None = None
+        """Its size and modification time when it was last read to the end."""
+        self.active_at = time.monotonic()
+        self.ending = False
+        """Nothing more will be written, so a last line needs no line end."""
+
+    @contextmanager
+    def opened(self) -> Iterator[FileIO]:
+        if self.file is None:
+            self.file = open_to_read(self.place.path)
+            if identity_of(os.fstat(self.file.fileno())) != self.place.identity:
+                self.close()
+                raise FileNotFoundError
+        try:
+            yield self.file
+        finally:
+            if not self.keep_open:
+                self.close()
+
+    def close(self) -> None:
+        if self.file is not None:
+            self.file.close()
+            self.file = None
+
+    def read(self, max_line: int) -> tuple[list[Piece], bool]:
+        """The next whole lines, in pieces of at most a line's limit, and whether more are waiting."""
+        place = self.place
+        start = max(0, place.offset - _SAMPLE_BYTES)
+        wanted = _SAMPLE_BYTES + max(_READ_BYTES, 2 * max_line)
+        with self.opened() as file:
+            status = os.fstat(file.fileno())
+            data = os.pread(file.fileno(), wanted, start)
+            head = os.pread(file.fileno(), _SAMPLE_BYTES, 0) if start else data[:_SAMPLE_BYTES]
+            ends_in_nul = bytes_before(file, status.st_size).endswith(b"\0")
+            # Checked after the read, so that a file emptied and refilled meanwhile is not read from its middle.
+            if not holds(file, place):
+                return [], False
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise NotText(0, "it is in UTF-16; have it written in UTF-8")
+        more = len(data) == wanted
+        place = msgspec.structs.replace(place, modified=status.st_mtime_ns)
+        pieces, at = [], place.offset - start
+        while at < len(data):
+            lines, too_long, in_long_line = b"", 0, place.in_long_line
+            if data[at] == 0:
+                # A writer that does not append leaves a hole after a truncation. At the end, it is room for later.
+                if ends_in_nul:
+                    more = False
+                    break
+                end = _NULS.match(data, at).end()  # type: ignore[union-attr]
+            elif in_long_line:
+                found = _LINE_END.search(data, at)
+                end, in_long_line = (found.end(), False) if found else (len(data), True)
+            elif end := _after_line_end(data, at, at + max_line + 1):
+                lines = data[at:end]
+            elif len(data) - at > max_line and not (ends_in_nul and data[at + max_line] == 0):
+                end, too_long, in_long_line = at + max_line, 1, True
+            elif self.ending and not more:
+                lines, end = data[at:], len(data)
+            else:
+                break
+            place = _moved(place, start + end, head, data[max(0, end - _SAMPLE_BYTES) : end])
+            place = msgspec.structs.replace(place, in_long_line=in_long_line)
+            pieces.append(Piece(lines, too_long, place))
+            at = end
+        if pieces:
+            self.place, self.active_at = place, time.monotonic()
+        more = more and bool(pieces)
+        self.read_at = None if more else (status.st_size, status.st_mtime_ns)
+        return pieces, more
+
+
+def _after_line_end(data: bytes, start: int, stop: int) -> int:
+    """Just past the last line end in a span, or 0."""
+    newline = data.rfind(b"\n", start, stop)
+    return max(newline, data.rfind(b"\r", max(start, newline), stop)) + 1
+
+
+def _first_line(head: bytes, offset: int) -> int:
+    return crc32(head[:offset].partition(b"\n")[0])
+
+
+def _moved(place: Place, offset: int, head: bytes, before: bytes) -> Place:
+    if not offset:
+        return place
+    return msgspec.structs.replace(place, offset=offset, first_line=_first_line(head, offset), last_bytes=crc32(before))

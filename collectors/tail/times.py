@@ -1,0 +1,85 @@
+"""The time of a log line."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta, tzinfo
+
+from spystats.sdk import ConfigError, Rejected
+from spystats.sdk.errors import excerpt
+from spystats.sdk.values import unix_time
+
+COMBINED_FORMAT = "%d/%b/%Y:%H:%M:%S %z"
+
+_PER_SECOND = {"unix": 1, "unix_ms": 1e3, "unix_us": 1e6, "unix_ns": 1e9}
+_UNIX = re.compile(r"\d{9,}(?:\.\d*)?")
+_MOST_MINUTES = 10_000
+
+
+class TimeReader:
+    def __init__(self, time_format: str | None, zone: tzinfo | None) -> None:
+        self._format = time_format or ""
+        self._zone = zone
+        self._minutes: dict[str, float] = {}
+        if self._format and self._format not in _PER_SECOND:
+            if not re.search("%[dj]", self._format):
+                raise ConfigError(
+                    f'key "time_format": expected one of {", ".join(_PER_SECOND)} or a strptime format with a date;'
+                    ' for lines without one, leave out "time"'
+                )
+            try:
+                self._parse(datetime(2020, 1, 2, tzinfo=UTC).strftime(self._format))
+            except (ValueError, re.error) as error:
+                raise ConfigError(f'key "time_format": {error}') from None
+
+    def read(self, value: object) -> float:
+        """Unix seconds."""
+        try:
+            if self._format == COMBINED_FORMAT and isinstance(value, str):
+                return unix_time(self._by_minute(value))
+            return unix_time(self._parse(value))
+        except (ValueError, TypeError, OverflowError):
+            expected = f"the time_format {self._format!r}" if self._format else "ISO 8601; set time_format"
+            raise Rejected(f"the time {excerpt(value)} does not fit {expected}") from None
+
+    def _by_minute(self, text: str) -> float:
+        """strptime takes longer than all the rest of a line."""
+        if len(text) != 26 or not "00" <= (second := text[18:20]) <= "59":
+            return self._parse(text)
+        minute = f"{text[:18]}00{text[20:]}"
+        if minute not in self._minutes:
+            if len(self._minutes) > _MOST_MINUTES:
+                self._minutes.clear()
+            self._minutes[minute] = self._parse(minute)
+        return self._minutes[minute] + int(second)
+
+    def _parse(self, value: object) -> float:
+        if isinstance(value, bool) or not isinstance(value, (str, int, float)):
+            raise TypeError
+        if self._format in _PER_SECOND:
+            return float(value) / _PER_SECOND[self._format]
+        if not self._format:
+            if not isinstance(value, str) or _UNIX.fullmatch(value):
+                return float(value)
+            return self._seconds(datetime.fromisoformat(value))
+        if re.search("%[Yy]", self._format):
+            return self._seconds(datetime.strptime(str(value), self._format))
+        return self._in_latest_year(str(value))
+
+    def _in_latest_year(self, text: str) -> float:
+        """Syslog writes none. December's lines may be read in January, and a clock may be a little ahead."""
+        latest = datetime.now(UTC) + timedelta(days=2)
+        try:
+            seconds = self._seconds(datetime.strptime(f"{latest.year} {text}", f"%Y {self._format}"))
+            if seconds <= latest.timestamp():
+                return seconds
+        except ValueError:
+            pass  # February 29th, perhaps
+        return self._seconds(datetime.strptime(f"{latest.year - 1} {text}", f"%Y {self._format}"))
+
+    def _seconds(self, moment: datetime) -> float:
+        if moment.tzinfo:
+            return moment.timestamp()
+        # The hour that repeats when the clocks go back: take the reading that is nearer to now.
+        readings = (moment.replace(tzinfo=self._zone, fold=fold).timestamp() for fold in (0, 1))
+        now = time.time()
+        return min(readings, key=lambda seconds: abs(seconds - now))

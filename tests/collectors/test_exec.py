@@ -1,0 +1,114 @@
+import asyncio
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from spystats.collectors.exec import Exec
+from spystats.sdk import SpystatsError
+from support.collecting import tags, values
+from support.waiting import wait_for
+
+JOBS = {("jobs", tags(queue="é")): 3, "cold": -5}
+STATSD = "jobs:3|c|#queue:é\ncold:-5|g\n"
+EVENTS = ['{"key": "jobs", "value": 3, "tags": {"queue": "é"}}', '{"key": "cold", "kind": "gauge", "value": -5}']
+
+
+@pytest.fixture
+def printing(running, tmp_path):
+    def printing(output, **settings):
+        (tmp_path / "output").write_bytes(output if isinstance(output, bytes) else output.encode())
+        return running(Exec(command=["cat", "output"], directory=str(tmp_path), **settings))
+
+    return printing
+
+
+def is_gone(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.parametrize("text", [STATSD, "\n".join(EVENTS) + "\n", "[\n  " + ",\n  ".join(EVENTS) + "\n]\n"])
+@pytest.mark.parametrize(
+    "saved", [str, str.rstrip, lambda text: text.replace("\n", "\r\n"), "\ufeff{}".format, "\n{}\n\n".format]
+)
+def test_statsd_lines_and_json_events_give_the_same_rows(printing, text, saved):
+    command = printing(saved(text))
+    assert [values(command.sample()) for _ in range(2)] == [JOBS, JOBS]
+
+
+@pytest.mark.parametrize("lines", [STATSD.splitlines(), EVENTS])
+@pytest.mark.parametrize("odd", [b"[WARN] slow disk", b"\xff\xfe", b"{oops", b"x" * 100_000], ids=lambda odd: odd[:9])
+def test_an_odd_or_long_line_costs_only_itself(printing, lines, odd):
+    command = printing(b"\n".join([odd, lines[0].encode(), odd, lines[1].encode()]))
+    assert values(command.sample(allow_rejected=True)) == JOBS
+    assert command.intake.rejected + command.intake.dropped.total() == 2
+
+
+def test_a_failing_command_is_reported_with_its_words_and_keeps_its_whole_lines(running):
+    script = "printf 'done:1|c\\nhalf:1|c'; echo \"no access to mysql://ann:pw@db with $KEY\" >&2; exit 3"
+    command = running(Exec(command=script, env={"KEY": "hush-hush"}))
+    with pytest.raises(SpystatsError) as failure:
+        command.sample()
+    assert str(failure.value) == "the command exited with status 3: no access to mysql://***@db with ***"
+    assert values(command.rows()) == {"done": 1}
+
+
+def test_a_secret_in_a_rejected_line_is_hidden(running):
+    command = running(Exec(command="echo using $KEY", env={"KEY": "hush" * 40}))
+    command.sample(allow_rejected=True)
+    assert "using ***" in command.intake.last_rejection
+
+
+def test_arguments_are_not_read_by_a_shell(running):
+    assert values(running(Exec(command=["echo", "$HOME;*:1|c"])).sample()) == {"$HOME;*": 1}
+
+
+def test_a_missing_program_is_named(running):
+    with pytest.raises(SpystatsError, match="no-such-program: No such file"):
+        running(Exec(command=["no-such-program", "hush"])).sample()
+
+
+HANGS = "trap '' TERM; sleep 600 & a=$!; setsid sleep 600 & b=$!; (timeout 600 sleep 600 & echo $! >c)"
+HANGS += "; echo early:1\\|c; echo $$ $a $b $(cat c) >pids.new; mv pids.new pids; wait"
+
+
+def test_a_hung_script_and_its_children_end_at_the_timeout(running, tmp_path):
+    command = running(Exec(command=HANGS, directory=str(tmp_path), timeout="2s"))
+    with pytest.raises(SpystatsError, match="was killed after 2s"):
+        command.sample()
+    wait_for(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
+    assert values(command.rows()) == {"early": 1}
+
+
+def test_they_end_when_the_agent_stops(running, tmp_path):
+    command = running(Exec(command=HANGS, directory=str(tmp_path), timeout="10m"))
+
+    async def interrupt():
+        run = asyncio.create_task(command.bench.sample())
+        while not (tmp_path / "pids").exists():
+            await asyncio.sleep(0.01)
+        run.cancel()
+        await asyncio.wait([run])
+
+    command.run(interrupt())
+    wait_for(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
+
+
+def test_a_background_job_does_not_hold_up_the_run_or_outlive_it(running):
+    [row] = running(Exec(command="sleep 600 & echo pid:$!\\|g", timeout="10m")).sample()
+    wait_for(lambda: is_gone(row.numeric_value))
+
+
+def test_endless_output_is_cut_off(running):
+    command = running(Exec(command=["yes", "a:1|c"], max_output=60_003))
+    with pytest.raises(SpystatsError, match="printed more than 60003 bytes"):
+        command.sample()
+    assert values(command.rows()) == {"a": 10_000}
+
+
+def test_a_command_neither_waits_for_input_nor_blocks_on_its_complaints(running):
+    script = "import sys; sys.stdin.read(); sys.stderr.write('x' * 5_000_000); print('ok:1|c')"
+    assert values(running(Exec(command=[sys.executable, "-c", script], timeout="1m")).sample()) == {"ok": 1}
