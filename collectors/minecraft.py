@@ -4,7 +4,7 @@ from typing import Literal
 from mcstatus import BedrockServer, JavaServer
 from mcstatus.responses import BedrockStatusResponse, JavaStatusResponse
 
-from spystats.collectors.common import Metrics, describe_all, log_change, own_name
+from spystats.collectors.common.recording import Metrics, describe_all, log_change, own_name
 from spystats.sdk import ConfigError, Duration, Recorder, Sampler
 from spystats.sdk.errors import explain
 

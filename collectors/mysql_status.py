@@ -1,7 +1,7 @@
 from fnmatch import fnmatch
 from typing import NamedTuple
 
-from spystats.collectors.common import own_name
+from spystats.collectors.common.recording import own_name
 from spystats.db import DatabaseError, MysqlSettings
 from spystats.sdk import Recorder, Sampler
 

@@ -1,15 +1,14 @@
 import asyncio
 import math
-from collections.abc import Mapping
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from spystats.collectors.common import breathe
+from spystats.collectors.common.recording import breathe
 from spystats.db import Database, DatabaseError, MysqlSettings, Result, open_database
 from spystats.sdk import ConfigError, Recorder, Sampler, Secret, Settings, SpystatsError
 from spystats.sdk.errors import excerpt
@@ -36,7 +35,7 @@ class Query(Settings):
 
 
 class Sql(MysqlSettings, Sampler):
-    """The results of your own queries, on MySQL or SQLite. They run in read-only transactions."""
+    """The results of your own queries, on MySQL or SQLite. They can only read."""
 
     url: Secret
     """`mysql://user:password@host:3306/database`, `sqlite:///relative.db` or `sqlite:////absolute.db`."""
@@ -44,14 +43,8 @@ class Sql(MysqlSettings, Sampler):
     """Run in turn, each within the collector's `timeout`."""
     max_rows: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 10_000
     """A result with more rows is refused whole."""
-
-    _folder: Path | None = None
-
-    @classmethod
-    def from_table(cls, table: Mapping[str, object], folder: Path) -> Self:
-        collector = super().from_table(table, folder)
-        collector._folder = folder
-        return collector
+    folder: Path = Path()
+    """Where a relative SQLite path starts. Default: the config file's folder."""
 
     def validate(self) -> None:
         if not self.queries:
@@ -63,7 +56,7 @@ class Sql(MysqlSettings, Sampler):
 
     @cached_property
     def database(self) -> Database:
-        return super().database if self._is_mysql else open_database(self.url.reveal(), folder=self._folder)
+        return super().database if self._is_mysql else open_database(self.url.reveal(), folder=self.folder)
 
     @property
     def time_limit(self) -> float:
@@ -96,15 +89,17 @@ class Sql(MysqlSettings, Sampler):
     async def _run(self, query: Query) -> Result:
         sql, limit = query.sql.strip().rstrip(";"), self._query_limit
         try:
-            async with asyncio.timeout(limit), self.database.snapshot(timeout=limit + 1) as session:
+            async with asyncio.timeout(limit), self.database.session(timeout=limit + 1) as session:
                 if self._is_mysql:
+                    # For the session, since DDL would end a read-only transaction and then run.
+                    await session.execute("SET SESSION TRANSACTION READ ONLY")
                     # The server must give up too, or abandoned queries pile up there. Each reads only its own comment.
                     await session.execute(
                         f"SET sql_select_limit = {self.max_rows + 1} /*M! , max_statement_time = {limit + 1:.3f} */"
                         f" /*!50708 , max_execution_time = {math.ceil(limit + 1) * 1000} */"
                     )
                 else:
-                    sql = f"SELECT * FROM (\n{sql}\n) LIMIT {self.max_rows + 1}"
+                    sql = f"SELECT * FROM (\n{sql}\n) LIMIT {self.max_rows + 1}"  # so it can only read, too
                 result = await session.run(sql)
         except TimeoutError:
             raise DatabaseError(f"no result within {limit:g}s") from None

@@ -4,21 +4,22 @@ import re
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
-from spystats.collectors.common import breathe
+from spystats.collectors.common.recording import breathe
 from spystats.collectors.exec import child
 from spystats.sdk import ByteSize, ConfigError, Recorder, Sampler, Secret, SpystatsError
 from spystats.sdk.events import record_documents, split_documents
+from spystats.sdk.settings import without_secrets
 from spystats.sdk.statsd import SignedGauges, StatsdReader
 
 _EVENTS_AT_ONCE = 1000
 _BYTES_AT_ONCE = 32 * 1024
 _RECORDING_SECONDS = 30
-# A warning such as "[WARN] slow" before the metrics is no array.
-_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
+# An array or an indented object, but not a warning such as "[WARN] slow".
+_SPANS_LINES = re.compile(rb"\s*(?:\[\s*[{\]]|\{\s*\n)")
+_JSON_LINE = re.compile(rb"^[ \t]*\{.*", re.MULTILINE)
 _URL_LOGIN = re.compile(r"(?<=://)\S*@")
 
 
@@ -27,8 +28,6 @@ class Exec(Sampler):
 
     command: str | list[str]
     """A program and its arguments, or one string for `/bin/sh`."""
-    format: Literal["auto", "statsd", "json"] = "auto"
-    """What it prints. "auto": JSON if a line starts with `{` or the output is an array."""
     env: dict[str, Secret] = {}
     """Added to the agent's environment. Pass secrets here: these values are kept out of messages."""
     directory: Path = Path()
@@ -59,44 +58,31 @@ class Exec(Sampler):
         output = ended.stdout.removeprefix(codecs.BOM_UTF8)
         if ended.fault:
             output = output[: output.rfind(b"\n") + 1]  # the rest may be half a line
-        rejected = out.intake.rejected
-        if self.format == "json" or (self.format == "auto" and _looks_like_json(output)):
-            await _record_events(output, out)
+        if _SPANS_LINES.match(output):
+            await _record_events(split_documents(output), out)
         else:
-            await self._record_statsd(output, out)
-        if out.intake.rejected > rejected:
-            out.intake.last_rejection = self._without_secrets(out.intake.last_rejection or "")
+            await self._record_lines(output, out)
         if ended.fault:
-            complaint = " ".join(self._without_secrets(ended.stderr.decode(errors="replace")).split())[-300:]
+            complaint = _URL_LOGIN.sub("***@", without_secrets(ended.stderr.decode(errors="replace"), self))
+            complaint = " ".join(complaint.split())[-300:]
             raise SpystatsError(f"the command {ended.fault}{': ' if complaint else ''}{complaint}")
 
-    async def _record_statsd(self, output: bytes, out: Recorder) -> None:
+    async def _record_lines(self, output: bytes, out: Recorder) -> None:
         with closing(StatsdReader(out, signed_gauges=self.signed_gauges)) as reader:
             start = 0
             while start < len(output):
                 stop = output.find(b"\n", start + _BYTES_AT_ONCE) + 1 or len(output)
-                reader.feed(output[start:stop])
-                reader.flush()
-                start = stop
+                lines, start = output[start:stop], stop
+                if b"{" in lines:
+                    await _record_events(_JSON_LINE.findall(lines), out)
+                    lines = _JSON_LINE.sub(b"", lines)
+                if lines.strip():
+                    reader.feed(lines)
+                    reader.flush()
                 await breathe(out)
 
-    def _without_secrets(self, text: str) -> str:
-        for secret in sorted(filter(None, map(Secret.reveal, self.env.values())), key=len, reverse=True):
-            if len(secret) >= 4:  # hiding each "1" would only garble the message
-                text = text.replace(secret, "***")
-        return _URL_LOGIN.sub("***@", text)
 
-
-def _looks_like_json(output: bytes) -> bool:
-    return bool(_ARRAY.match(output)) or output.lstrip().startswith(b"{") or b"\n{" in output
-
-
-async def _record_events(output: bytes, out: Recorder) -> None:
-    documents: Sequence[bytes | msgspec.Raw]
-    if output.lstrip().startswith(b"[") and not _ARRAY.match(output):
-        documents = [line for line in output.splitlines() if line.strip()]
-    else:
-        documents = split_documents(output)
+async def _record_events(documents: Sequence[bytes | msgspec.Raw], out: Recorder) -> None:
     for first in range(0, len(documents), _EVENTS_AT_ONCE):
         record_documents(documents[first : first + _EVENTS_AT_ONCE], out)
         await breathe(out)

@@ -84,13 +84,14 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
 
 
 def _kill_all(leader: int, *, leader_lives: bool) -> None:
-    """The process group, and descendants that left it, as those of `timeout` and `setsid` do."""
-    strays = []
+    """Its whole session, since `timeout` and others leave the process group, and descendants that left even that."""
+    doomed = []
     if leader_lives:
         with suppress(psutil.Error):
-            strays = psutil.Process(leader).children(recursive=True)
-    with suppress(ProcessLookupError, PermissionError):
+            doomed = [child.pid for child in psutil.Process(leader).children(recursive=True)]
+    with suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
-    for stray in strays:
-        with suppress(psutil.Error):
-            stray.kill()
+    for pid in psutil.pids():
+        with suppress(OSError):
+            if pid in doomed or os.getsid(pid) == leader:
+                os.kill(pid, signal.SIGKILL)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from spystats.collectors.common import Metrics, describe_all, own_name
+from spystats.collectors.common.recording import Metrics, describe_all, own_name
 from spystats.collectors.process import cgroup
 from spystats.sdk import ConfigError, Recorder, Sampler, SpystatsError
 from spystats.sdk.errors import excerpt

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from spystats.collectors.common import Metrics
+from spystats.collectors.common.recording import Metrics
 from spystats.sdk import Recorder, SpystatsError
 
 METRICS: Metrics = {

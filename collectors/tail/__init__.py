@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 import structlog
 
-from spystats.collectors.common import breathe
+from spystats.collectors.common.recording import breathe
 from spystats.collectors.tail import formats
 from spystats.collectors.tail.follower import Follower, Saved
 from spystats.collectors.tail.lines import LineReader, Rule

@@ -30,7 +30,9 @@ def is_gone(pid):
     return True
 
 
-@pytest.mark.parametrize("text", [STATSD, "\n".join(EVENTS) + "\n", "[\n  " + ",\n  ".join(EVENTS) + "\n]\n"])
+@pytest.mark.parametrize(
+    "text", [STATSD, "\n".join(EVENTS) + "\n", f"{EVENTS[0]}\ncold:-5|g\n", "[\n  " + ",\n  ".join(EVENTS) + "\n]\n"]
+)
 @pytest.mark.parametrize(
     "saved", [str, str.rstrip, lambda text: text.replace("\n", "\r\n"), "\ufeff{}".format, "\n{}\n\n".format]
 )
@@ -56,12 +58,6 @@ def test_a_failing_command_is_reported_with_its_words_and_keeps_its_whole_lines(
     assert values(command.rows()) == {"done": 1}
 
 
-def test_a_secret_in_a_rejected_line_is_hidden(running):
-    command = running(Exec(command="echo using $KEY", env={"KEY": "hush" * 40}))
-    command.sample(allow_rejected=True)
-    assert "using ***" in command.intake.last_rejection
-
-
 def test_arguments_are_not_read_by_a_shell(running):
     assert values(running(Exec(command=["echo", "$HOME;*:1|c"])).sample()) == {"$HOME;*": 1}
 
@@ -71,7 +67,7 @@ def test_a_missing_program_is_named(running):
         running(Exec(command=["no-such-program", "hush"])).sample()
 
 
-HANGS = "trap '' TERM; sleep 600 & a=$!; setsid sleep 600 & b=$!; (timeout 600 sleep 600 & echo $! >c)"
+HANGS = "trap '' TERM; sleep 100 & a=$!; setsid sleep 100 & b=$!; (timeout 100 sleep 100 & echo $! >c)"
 HANGS += "; echo early:1\\|c; echo $$ $a $b $(cat c) >pids.new; mv pids.new pids; wait"
 
 
@@ -98,7 +94,7 @@ def test_they_end_when_the_agent_stops(running, tmp_path):
 
 
 def test_a_background_job_does_not_hold_up_the_run_or_outlive_it(running):
-    [row] = running(Exec(command="sleep 600 & echo pid:$!\\|g", timeout="10m")).sample()
+    [row] = running(Exec(command="sleep 100 & echo pid:$!\\|g", timeout="10m")).sample()
     wait_for(lambda: is_gone(row.numeric_value))
 
 

@@ -49,7 +49,11 @@ def test_a_site_that_answers_is_up(running, site):
         ({"status": 401}, {"expect_status": [401]}, None),
         ({"status": 200}, {"expect_status": [204]}, "status"),
         ({"body": "état: prêt"}, {"expect_text": "prêt$"}, None),
-        ({"body": b"pr\xeat", "headers": {"Content-Type": "text/plain; charset=latin1"}}, {"expect_text": "prêt"}, None),
+        (
+            {"body": b"pr\xeat", "headers": {"Content-Type": "text/plain; charset=latin1"}},
+            {"expect_text": "prêt"},
+            None,
+        ),
         ({"body": "down"}, {"expect_text": "ok"}, "text"),
         ({"raw": b"HTTP/1.0 200 OK\r\n\r\n" + b"x" * 2000, "hangs": True}, {"max_body": 1000}, None),
         ({"raw": b"HTTP/1.0 200 OK\r\n\r\nslow", "hangs": True}, {"response_timeout": "100ms"}, "timeout"),
@@ -97,7 +101,9 @@ def test_credentials_go_to_the_site_but_not_where_it_redirects(check, make_site)
         (30, "127.0.0.1", False, False, 1),
     ],
 )
-def test_a_certificate_is_verified_and_its_days_are_counted(check, make_site, authority, days, name, trusted, verify, up):
+def test_a_certificate_is_verified_and_its_days_are_counted(
+    check, make_site, authority, days, name, trusted, verify, up
+):
     site = make_site(certificate=authority.issue_cert(name, not_after=datetime.now(UTC) + timedelta(days=days)))
     found = check(site.url, tls_ca=authority.path if trusted else None, tls_verify=verify)
     assert (found["up"], found.get("tls", 0)) == (up, 1 - up)

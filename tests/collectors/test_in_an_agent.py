@@ -37,7 +37,9 @@ def test_the_documented_patterns_fit_the_documented_lines(tmp_path):
     (tmp_path / "latest.log").write_text(re.search(r"```text\n(.*?)```", section("tail"), re.DOTALL)[1])
     [table] = tomllib.loads(examples("tail")[1])["collectors"]
     del table["type"]
-    tail = Running(BUILT_IN["tail"].load().from_table({**table, "files": ["latest.log"], "start": "beginning"}, tmp_path))
+    tail = Running(
+        BUILT_IN["tail"].load().from_table({**table, "files": ["latest.log"], "start": "beginning"}, tmp_path)
+    )
     tail.close()
     found = values(tail.rows())
     assert (found["player.login", "Zoë"], found["server.lag_ms:max"]) == (1, 2503)
@@ -62,7 +64,7 @@ def test_samplers_reach_the_database_and_secrets_reach_nothing(start_agent, stor
         f'type = "mysql_status"\nurl = "mysql://ann:hush@{dead}"',
         f'type = "minecraft"\naddress = "{dead}"',
         f'type = "sql"\nurl = "{store.url}"\nqueries = [{{ key = "answer", sql = "SELECT 42 AS value" }}]',
-        """type = "exec"\ncommand = "echo 'ran:1|c'; echo $KEY >&2; exit 1"\nenv = { KEY = "hush" }""",
+        """type = "exec"\ncommand = "echo 'ran:1|c'; echo $KEY; echo $KEY >&2; exit 1"\nenv = { KEY = "hush" }""",
     ]
     agent = start_agent(store.sink, *(f'[[collectors]]\ninterval = "1s"\n{table}\n' for table in tables))
     wanted = {"system.cpu.percent", "process.cpu_percent", "queue_depth", "http_check.up", "mysql.up", "answer", "ran"}

@@ -76,7 +76,13 @@ def test_a_named_collector_names_the_server(running, serve, settings, server):
 
 @pytest.mark.parametrize(
     "answer",
-    [None, b"", b"HTTP/1.1 400 Bad Request\r\n\r\n", java_answer([]), java_answer({**STATUS, "players": {"online": "x"}})],
+    [
+        None,
+        b"",
+        b"HTTP/1.1 400 Bad Request\r\n\r\n",
+        java_answer([]),
+        java_answer({**STATUS, "players": {"online": "x"}}),
+    ],
     ids=["closed", "silent", "http", "no object", "no number"],
 )
 def test_a_server_that_does_not_answer_properly_is_down_and_not_empty(running, serve, answer):

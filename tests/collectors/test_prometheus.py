@@ -52,14 +52,16 @@ def test_counters_histograms_and_summaries_are_stored_as_increases(running, site
         ("hits_total", tags(path='a "b"\\\n} 1')): 3,
         ("took_seconds_bucket", tags(le="0.5")): 1,
         ("took_seconds_bucket", tags(le="+Inf")): 2,
-        **{"took_seconds_count": 2, "took_seconds_sum": 2.25, "size_count": 1, "size_sum": 10, "depth": -2.5, **UP},
+        "took_seconds_count": 2, "took_seconds_sum": 2.25, "size_count": 1, "size_sum": 10, "depth": -2.5, **UP,
     }
     assert [row.world for row in rows if row.stat_key == "hits_total"] == ["eu"]
     assert not undocumented("prometheus", UP)
 
 
 def test_help_and_unit_reach_the_catalogue(running, site):
-    site.body = "# HELP took_seconds Two\\nlines.\n# TYPE took_seconds summary\ntook_seconds_sum 1\ntook_seconds_count 1\n"
+    site.body = (
+        "# HELP took_seconds Two\\nlines.\n# TYPE took_seconds summary\ntook_seconds_sum 1\ntook_seconds_count 1\n"
+    )
     scraper = running(Prometheus(url=site.url))
     scraper.run(scraper.collector.sample(scraper.bench.out))
     described = scraper.bench.out.drain().descriptions
