@@ -27,7 +27,7 @@ _BLOCKS: dict[str, dict[str, float]] = {
 }
 # Each has its requests a second and its usual milliseconds.
 _ROUTES = {"/": (9.0, 18), "/api/items": (6.0, 42), "/api/search": (3.0, 95), "/checkout": (0.8, 210)}
-_MOST_ROWS = 40
+_MOST_ROWS = 24
 
 
 def game(out: Recorder, at: float, seconds: float, random: Random) -> None:
@@ -40,7 +40,7 @@ def game(out: Recorder, at: float, seconds: float, random: Random) -> None:
     for bot in random.choices(_BOTS, _BOT_ZEAL, k=_MOST_ROWS):
         world, x, z, radius = random.choice(_TOWNS)
         [block] = random.choices(list(_BLOCKS[world]), list(_BLOCKS[world].values()))
-        if broken := _whole(seconds * busy * 0.12 * random.uniform(0.5, 1.5), random):
+        if broken := _whole(seconds * busy * 0.2 * random.uniform(0.5, 1.5), random):
             chunk_x, chunk_z = round(random.gauss(x, radius)), round(random.gauss(z, radius))
             series = out.bind("demo.game.blocks_broken", block, "survival", world, chunk_x, chunk_z, bot)
             series.count(broken, at)
@@ -66,8 +66,9 @@ def web(out: Recorder, at: float, seconds: float, random: Random) -> None:
             took = usual * trouble * (0.7 + busy / 2) * random.lognormvariate(0, 0.35)
             latency.observe(round(took, 1), at, weight=max(1, round(requests / samples)))
     visitors = out.bind("demo.web.visitors")
-    for _ in range(_whole(busy * math.sqrt(seconds) * 2, random)):
-        visitors.distinct(int(random.expovariate(1 / 400)), at)
+    # Each stays a quarter of an hour, so short periods share visitors as real ones do.
+    for visitor in range(_arrivals(at - 900), _arrivals(at + seconds)):
+        visitors.distinct(visitor, at)
 
 
 def host(out: Recorder, at: float, seconds: float, random: Random) -> None:
@@ -100,6 +101,11 @@ def _busyness(at: float, peak_hour: int) -> float:
 
     ripples = 0.07 * wave(9_700, peak_hour * 500) + 0.06 * wave(2_300, peak_hour * 90)
     return (0.65 + 0.35 * wave(_DAY, peak_hour * 3600)) * (1 + 0.15 * wave(7 * _DAY, 3 * _DAY) + ripples)
+
+
+def _arrivals(until: float) -> int:
+    """How many visitors there have ever been: one a minute, and more in the afternoon."""
+    return int((until + 0.6 * _DAY / math.tau * math.sin(math.tau * (until / _DAY - 14 / 24))) / 60)
 
 
 def _whole(mean: float, random: Random) -> int:

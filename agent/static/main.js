@@ -110,7 +110,7 @@ function showError(error) {
   const title = TROUBLES[error.status] ?? "This can't be shown";
   const text = sentence(error.message);
   if (shown.drawn) return fill(alertBar, `${title}, so these figures may be old. ${text}`);
-  const comfort = error.status === 503 && h("p", "The agent keeps new events on disk until the database is back. This page keeps trying.");
+  const comfort = error.status === 503 && h("p", "The agent keeps new events on disk until it is back.");
   fill(alertBar);
   fill(shown.result, h("div.card", { role: "alert" }, message(title, text, comfort)));
 }

@@ -13,6 +13,9 @@ export function figure(name, value, note, tone = "") {
   return h(`dl.figure.${tone}`, h("dt", name), h("dd", value), note && h("dd.muted.small", note));
 }
 
+/** A key's name, which wraps after its dots before anywhere else. */
+export const keyName = (key) => key.split(/(?<=\.)/).map((part) => [part, h("wbr")]);
+
 export function field(name, control) {
   return h("label.field", h("span", name), control);
 }

@@ -2,8 +2,10 @@
 import { link } from "../address.js";
 import { connect } from "../api.js";
 import { fill, h } from "../dom.js";
+import { keyName } from "../parts.js";
 
 const LIMIT = 100;
+const FRESH_FOR_MS = 60_000;
 
 addEventListener("keydown", (event) => {
   const search = document.querySelector(".finder input");
@@ -18,6 +20,7 @@ export function finder() {
   const list = h("ul");
   const element = h("nav.finder", { "aria-label": "Keys", onkeydown: move }, search, list);
   let options = new URLSearchParams();
+  let found = { keys: [], text: "", at: -Infinity };
   let typing = new AbortController();
   let searched = Promise.resolve();
 
@@ -25,16 +28,29 @@ export function finder() {
   async function load(api, fresh = false) {
     const text = search.value.trim();
     const keys = await api.keys({ search: text, limit: LIMIT + 1, fresh });
-    if (text !== search.value.trim()) return true;
+    if (text === search.value.trim()) {
+      found = { keys, text, at: performance.now() };
+      show();
+    }
+    return keys.length > 0 || text !== "";
+  }
+
+  /** Loads only if the list is old. Any error that it meets will show on the key's own requests. */
+  async function keepUp(api) {
+    const isMissing = found.keys.length <= LIMIT && !found.text && !found.keys.some(({ key }) => key === options.get("key"));
+    if (isMissing || performance.now() - found.at > FRESH_FOR_MS) await load(api).catch(() => {});
+  }
+
+  function show() {
+    const { keys, text } = found;
     const item = ({ key }) => {
       const href = link("explore", { key, since: options.get("since"), until: options.get("until") });
-      return h("li", h("a", { href, "data-id": key, "aria-current": key === options.get("key") && "true", tabindex: -1 }, key));
+      return h("li", h("a", { href, "data-id": key, "aria-current": key === options.get("key") && "true", tabindex: -1 }, keyName(key)));
     };
     const remark = keys.length > LIMIT ? `The first ${LIMIT}. Type to narrow them down.` : !keys.length && (text ? "No key matches." : "No keys yet.");
     fill(list, keys.slice(0, LIMIT).map(item), remark && h("li.muted.small.remark", remark));
     // The list is one stop for Tab; the arrow keys move within it.
     (list.querySelector("[aria-current]") ?? list.querySelector("a"))?.setAttribute("tabindex", 0);
-    return keys.length > 0 || text !== "";
   }
 
   function type() {
@@ -56,9 +72,10 @@ export function finder() {
   function choose(chosen) {
     if (!chosen.get("key") || chosen.get("key") !== options.get("key")) element.classList.toggle("open", !chosen.get("key"));
     options = chosen;
+    if (found.keys.length) show();
   }
 
   search.addEventListener("click", () => element.classList.add("open"));
   list.addEventListener("click", (event) => event.target.closest("a") && element.classList.remove("open"));
-  return { element, load, choose };
+  return { element, load, keepUp, choose };
 }

@@ -5,7 +5,7 @@ import { actions, statements } from "../explore/export.js";
 import { finder } from "../explore/finder.js";
 import { PANELS } from "../explore/panels.js";
 import { sliceOf } from "../explore/slice.js";
-import { message } from "../parts.js";
+import { keyName, message } from "../parts.js";
 import { firstEvent } from "./first-event.js";
 
 export function explore() {
@@ -17,24 +17,26 @@ export function explore() {
   async function draw({ api, status, options, fresh, isUpdate }) {
     const name = options.get("key");
     if (name !== headed) fill(heading);
-    keys.choose(options);
+    if (!isUpdate) keys.choose(options);
     if (!name) {
       const any = await keys.load(api, fresh);
       fill(result, any ? h("div.card.wide-only", message("Choose a key", "Pick one from the list, or press / to search.")) : firstEvent());
       return 5;
     }
-    // The list is a side matter, and any error that it meets will show on the key's own requests.
-    const [[key]] = await Promise.all([api.keys({ key: name, fresh }), !isUpdate && keys.load(api).catch(() => {})]);
+    // After the key, which a fresh read may only now have stored.
+    let listed;
+    const [key] = await api.keys({ key: name, fresh }).finally(() => (listed = keys.keepUp(api)));
     const slice = sliceOf(key, options, status.window.seconds);
     if (!isUpdate) {
       const kind = key.kind && h("span.badge", key.kind);
-      fill(heading, h("div", h("div.row", h("h1", key.key), kind), key.description && h("p.muted", key.description)), controls(slice));
+      fill(heading, h("div", h("div.row", h("h1", keyName(key.key)), kind), key.description && h("p.muted", key.description)), controls(slice));
       headed = name;
     }
     const { questions, figures, chart, table } = await PANELS[slice.panel].draw(api, slice);
     const sql = options.has("sql") && (await statements(api, questions));
     const top = h("div.row.apart.panel-top", h("div.figures", figures), actions(slice, questions));
     fill(result, h("section.card", { "aria-label": "Chart" }, top, chart), sql, table);
+    await listed;
     return slice.period.refreshEvery;
   }
 

@@ -5,7 +5,7 @@ import { timeline } from "../charts/timeline.js";
 import { fill, h } from "../dom.js";
 import { quantity } from "../format.js";
 import { measure } from "../measures.js";
-import { card, figure, select, table } from "../parts.js";
+import { card, figure, keyName, select, table } from "../parts.js";
 import { RANGES, periodOf } from "../period.js";
 import { firstEvent } from "./first-event.js";
 
@@ -86,7 +86,7 @@ async function busiestKeys(api, keys, period) {
     };
   };
   const named = ({ key, description }) => [
-    h("a.name", { href: link("explore", { key, ...period.range }), "data-id": key }, key),
+    h("a.name", { href: link("explore", { key, ...period.range }), "data-id": key }, keyName(key)),
     description && h("div.muted.small.wide-only", description),
   ];
   const columns = [
