@@ -41,6 +41,7 @@ METRICS = {
 
 # Linux counts a guest's time twice: here, and under user or nice.
 _COUNTED_TWICE = ("guest", "guest_nice")
+_ALWAYS_FULL = ("squashfs", "erofs", "iso9660", "udf")
 _NOT_WORKING = ("idle", "iowait")
 
 
@@ -50,7 +51,7 @@ class System(Sampler):
     parts: list[Part] = ["cpu", "load", "memory", "swap", "disk", "diskio", "network"]
     """What to measure."""
     mounts: list[str] = []
-    """Mount points to measure. Default: `/`, and one for each other writable disk."""
+    """Mount points to measure. Default: `/`, and one for each other disk."""
     ignore_devices: list[str] = ["loop*", "ram*", "zram*", "veth*", "cali*", "lxc*"]
     """Globs of disks and network interfaces to leave out."""
 
@@ -97,7 +98,7 @@ class System(Sampler):
         out.gauge("system.swap.percent", swap.percent)
 
     def _disk(self, out: Recorder) -> None:
-        for mount in self.mounts or self._writable_mounts():
+        for mount in self.mounts or self._disk_mounts():
             try:
                 usage = psutil.disk_usage(mount)
             except OSError as error:
@@ -127,11 +128,11 @@ class System(Sampler):
                 out.total("system.network.errors", io.errin + io.errout, label=interface)
                 out.total("system.network.drops", io.dropin + io.dropout, label=interface)
 
-    def _writable_mounts(self) -> list[str]:
+    def _disk_mounts(self) -> list[str]:
         by_device: dict[str, str] = {}
         for disk in sorted(psutil.disk_partitions(), key=lambda disk: len(disk.mountpoint)):
             # A container has single files mounted from the host's disk.
-            if "ro" not in disk.opts.split(",") and os.path.isdir(disk.mountpoint):
+            if disk.fstype not in _ALWAYS_FULL and os.path.isdir(disk.mountpoint):
                 by_device.setdefault(disk.device, disk.mountpoint)
         return sorted({"/", *by_device.values()})
 

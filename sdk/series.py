@@ -39,6 +39,14 @@ _to_json = msgspec.json.Encoder(order="sorted").encode
 _from_json = msgspec.json.Decoder(dict[str, str]).decode
 
 
+def storage_order(series: Series) -> bytes:
+    """A sort key that puts the dimensions before the name, so that a batch touches few index pages."""
+    # After the array's header comes the name, with its length in a header of one, two or three bytes.
+    header = series[1]
+    end = 2 + (header & 31) if header < 0xD9 else 3 + series[2] if header == 0xD9 else 4 + series[2] * 256 + series[3]
+    return series[end:] + series[:end]
+
+
 def string_value(label: str | None, tags: Mapping[str, str]) -> str | None:
     """A label as it is; a JSON object once there are tags, or the label could pass for one."""
     if not tags and not (label and label.startswith("{")):

@@ -19,6 +19,10 @@ class Sqlite(Sink):
         return SqliteDatabase(self.path, create=True)
 
     @property
+    def concurrency(self) -> int:
+        return 2  # one batch is prepared while the other is written
+
+    @property
     def destination(self) -> str:
         return self.database.location
 
