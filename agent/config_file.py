@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,18 @@ def read_tables(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"line {line} is not UTF-8; save the file as UTF-8") from None
-    except (tomli.TOMLDecodeError, RecursionError) as error:
+    except tomli.TOMLDecodeError as error:
+        raise ConfigError(f"not valid TOML: {error}{_look_alike(error.doc[error.pos : error.pos + 1])}") from None
+    except RecursionError as error:
         raise ConfigError(f"not valid TOML: {error}") from None
     return tables
+
+
+def _look_alike(character: str) -> str:
+    """Text pasted from a web page has spaces and quotes that can't be told from plain ones by eye."""
+    if character.isascii() or character.isalnum():
+        return ""
+    return f"; that is a {unicodedata.name(character, 'control character').lower()}"
 
 
 def with_variables(value: Any, key: str = "") -> Any:

@@ -17,7 +17,7 @@ Plugin = TypeVar("Plugin", Collector, Sink)
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _SUBCLASS = re.compile(r"\bclass[ \t]+([^\W_]\w*)[ \t]*[(\[]")
-_NO_PLUGIN_FILE = re.compile(r"[_.].*|test_.*|.*_test|conftest")
+_NO_PLUGIN_FILE = re.compile(r"[_.].*|test_.*|conftest")
 _METHODS = {Sampler: "sample", Listener: "listen", Sink: "open"}
 
 
@@ -50,6 +50,13 @@ class Registry(Generic[Plugin]):
             for name, found in self._classes_in(path).items()
             if _is_complete(found)
         }
+
+    def defined_in(self, path: Path) -> list[str]:
+        """One file's types; if none is complete, those that were meant to be. Raises the file's own error."""
+        classes = self._classes_in(path := path.absolute())
+        if path in self.broken_files:
+            raise self.broken_files[path]
+        return [name for name, found in classes.items() if _is_complete(found)] or list(classes)
 
     def load(self, name: str) -> type[Plugin]:
         """Raises `ConfigError` for an unknown type, and the plugin's own error if it fails to import."""

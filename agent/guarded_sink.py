@@ -10,10 +10,9 @@ import structlog
 from spystats.agent.specs import Spec
 from spystats.agent.watchdog import LONGEST_BLOCK_SECONDS, Watched, running_plugin
 from spystats.delivery.backoff import Backoff
-from spystats.sdk import Batch, ConfigError, Refused, Sink, Writer
-from spystats.sdk.errors import explain, trace
+from spystats.sdk import Batch, ConfigError, Sink, Writer
 from spystats.sdk.lifecycle import opened
-from spystats.sdk.settings import without_secrets
+from spystats.sdk.settings import secrets_blanked, without_secrets
 
 log = structlog.get_logger()
 
@@ -69,14 +68,9 @@ class GuardedSink(Sink):
 def _safe_errors(sink: Sink) -> Iterator[None]:
     """Errors that neither show a secret nor pass for the end of delivery."""
     try:
-        yield
+        with secrets_blanked(sink):
+            yield
     except asyncio.CancelledError as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise RuntimeError("the plugin raised CancelledError") from error
-    except Exception as error:
-        shown = explain(error) + trace(error).get("traceback", "")
-        if without_secrets(shown, sink) == shown:
-            raise
-        kind = Refused if isinstance(error, Refused) else RuntimeError
-        raise kind(without_secrets(explain(error), sink)).with_traceback(error.__traceback__) from None

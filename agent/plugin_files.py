@@ -127,6 +127,8 @@ class _Loader(SourceFileLoader):
     def get_code(self, fullname: str | None) -> CodeType:
         """Never from cached bytecode, which misses an edit made within the same second."""
         source = self._owner.sources[Path(self.path)] = Path(self.path).read_bytes()
+        if b"\0" in source:  # as in UTF-16, where Python names neither the file nor the cure
+            raise ImportError(f"{self.path} holds null bytes; save the file as UTF-8")
         code: CodeType = compile(source, self.path, "exec", dont_inherit=True)
         return code
 

@@ -48,17 +48,23 @@ class Watchdog:
     @contextmanager
     def watching(self) -> Iterator[None]:
         signal.signal(signal.SIGALRM, self._on_alarm)
+        # Alarms may fill the socket by which signals wake the loop, while it is blocked. That is no news.
+        signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
         self._beat()
         try:
             yield
         finally:
             self._timer.cancel()
+            self._name_the_caught()
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _beat(self) -> None:
         signal.setitimer(signal.ITIMER_REAL, _BEAT_SECONDS * 1.5, _BEAT_SECONDS / 2)
-        caught, self._caught, self._suspect = self._caught, {}, None
         self._timer = asyncio.get_running_loop().call_later(_BEAT_SECONDS, self._beat)
+        self._name_the_caught()
+
+    def _name_the_caught(self) -> None:
+        caught, self._caught, self._suspect = self._caught, {}, None
         for plugin, (seconds, stack) in caught.items():
             plugin.blocked_the_loop(seconds, stack)
 

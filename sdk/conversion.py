@@ -122,8 +122,8 @@ def _single(value: object, hint: Any, folder: Path) -> Any:
         return timedelta(seconds=min(Duration(value), 1e13))
     if hasattr(wanted, "from_table") and not isinstance(value, wanted):
         return wanted.from_table(_table(value), folder)
-    if isinstance(value, Mapping) and _is_record(wanted):
-        return _record(value, wanted, folder)
+    if _is_record(wanted) and wanted not in type(value).__mro__ and not isinstance(value, list):
+        return _record(_table(value), wanted, folder)
     if wanted is Path and isinstance(value, (str, Path)):
         return _path(value, folder)
     return _plain(value, hint)

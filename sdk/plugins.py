@@ -48,7 +48,7 @@ class Collector(Settings):
 
     @property
     def time_limit(self) -> float:
-        return common_settings(self).timeout or max(sample_interval(self) or 0, 10)
+        return float(_common(self, "timeout") or max(sample_interval(self) or 0, 10))
 
     def recorder(
         self,
@@ -59,30 +59,22 @@ class Collector(Settings):
         state: bytes | None = None,
     ) -> PluginRecorder:
         """A recorder that applies these settings. For hosts."""
-        common = common_settings(self)
-        rules = SeriesRules(
-            server=server if common.server is None else common.server,
-            world=common.world,
-            prefix=common.prefix,
-            tags=common.tags,
-            aliases=aliases,
-            include=common.include,
-            exclude=common.exclude,
-        )
+        common = {name: _common(self, name) for name in ("world", "prefix", "tags", "include", "exclude")}
+        own_server = _common(self, "server")
+        rules = SeriesRules(server=server if own_server is None else own_server, aliases=aliases, **common)
         return PluginRecorder(rules, window=window, sample_interval=sample_interval(self), state=state)
 
 
-def common_settings(collector: Collector) -> Collector:
-    """The shared settings in their own types. One that a plugin declared as something else is the plugin's alone."""
-    common = Collector.__new__(Collector)
-    for name, hint in Collector.__annotations__.items():
-        with suppress(ValueError):
-            setattr(common, name, convert(getattr(collector, name), hint, Path()))
-    return common
+def _common(collector: Collector, name: str) -> Any:
+    """A shared setting in its own type. One that a plugin declared as something else is the plugin's alone."""
+    value, default = getattr(collector, name), getattr(Collector, name)
+    with suppress(ValueError):
+        return default if value == default else convert(value, Collector.__annotations__[name], Path())
+    return default
 
 
 def sample_interval(collector: Collector) -> float | None:
-    return common_settings(collector).interval if isinstance(collector, Sampler) else None
+    return _common(collector, "interval") if isinstance(collector, Sampler) else None
 
 
 class Sampler(Collector):
@@ -145,15 +137,14 @@ def _close_quietly(resource: _HasClose) -> None:
 class Listener(Collector):
     """Records events as they come."""
 
-    _listener_kept: Kept
-
     def keep(self, key: Hashable, open_it: Callable[[], Closable]) -> Closable:
         """Open a socket or the like only once, so that a reload or restart misses nothing sent to it.
 
         Call it before the `yield`. `key` says which thing it is, such as its address; the agent
         closes it when no listener of this type asks for `key` any more.
         """
-        return self._listener_kept.claim(key, open_it)
+        kept: Kept = vars(self)["_listener_kept"]  # set by the host
+        return kept.claim(key, open_it)
 
     def listen(
         self, out: Recorder

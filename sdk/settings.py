@@ -2,12 +2,13 @@
 
 from abc import ABCMeta
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
 from spystats.sdk.conversion import FromEnvironment, convert, suggestion
-from spystats.sdk.errors import ConfigError
+from spystats.sdk.errors import ConfigError, Refused, explain, trace
 from spystats.sdk.fields import Duration, Secret
 
 if TYPE_CHECKING:
@@ -20,11 +21,13 @@ __all__ = [
     "given_values",
     "has_own_init",
     "initialise",
+    "secrets_blanked",
     "suggestion",
     "without_secrets",
 ]
 
 _MAX_SECRET_BYTES = 2**20
+_SHORTEST_SECRET = 4  # anything shorter is found in any text
 _GIVEN = "_settings_given"
 
 
@@ -106,9 +109,10 @@ def configured(kind: type[Settings], table: Mapping[str, object], folder: Path) 
             object.__setattr__(settings, name, _own_copy(default))
     object.__setattr__(settings, _GIVEN, given)
     try:
-        settings.validate()
+        with secrets_blanked(settings):
+            settings.validate()
     except ValueError as error:
-        raise ConfigError(without_secrets(str(error), settings)) from None
+        raise ConfigError(str(error)) from None
     return settings
 
 
@@ -119,7 +123,8 @@ def initialise(settings: Settings) -> None:
     kind = type(settings)
     if has_own_init(settings):
         names = {*init_names(kind), *(given_values(settings) if takes_any_keyword(kind) else ())}
-        kind.__init__(settings, **{name: getattr(settings, name) for name in names})
+        with secrets_blanked(settings):
+            kind.__init__(settings, **{name: getattr(settings, name) for name in names})
 
 
 def has_own_init(settings: Settings) -> bool:
@@ -135,9 +140,33 @@ def given_values(settings: Settings) -> Mapping[str, object]:
 def without_secrets(text: str, settings: Settings) -> str:
     """A plugin's error may quote what it revealed, such as a URL with a token."""
     for secret in sorted(set(_secrets_in(settings)), key=len, reverse=True):
-        if len(secret) > 3:  # a shorter one is found in any text
-            text = text.replace(secret, "***").replace(repr(secret)[1:-1], "***")
+        if len(secret) >= _SHORTEST_SECRET:
+            for form in (secret, repr(secret)[1:-1]):
+                *cut_short, rest = text.replace(form, "***").split("…")
+                text = "…".join([*(_without_start_of(form, part) for part in cut_short), rest])
     return text
+
+
+@contextmanager
+def secrets_blanked(settings: Settings) -> Iterator[None]:
+    """An error that would show a secret gives way to one that does not, with the same traceback."""
+    try:
+        yield
+    except Exception as error:
+        shown = explain(error) + trace(error).get("traceback", "")
+        if without_secrets(shown, settings) == shown:
+            raise
+        kind = next((kind for kind in (Refused, ConfigError, ValueError) if isinstance(error, kind)), RuntimeError)
+        reason = explain(error) if kind is RuntimeError else str(error)
+        raise kind(without_secrets(reason, settings)).with_traceback(error.__traceback__) from None
+
+
+def _without_start_of(secret: str, text: str) -> str:
+    """An excerpt may end in the middle of a secret."""
+    at = text.find(secret[:_SHORTEST_SECRET], max(0, len(text) - len(secret)))
+    while at >= 0 and not secret.startswith(text[at:]):
+        at = text.find(secret[:_SHORTEST_SECRET], at + 1)
+    return text if at < 0 else f"{text[:at]}***"
 
 
 def _secrets_in(value: object) -> Iterator[str]:

@@ -84,7 +84,7 @@ class RaisesOddText(Sampler):
 class Leaks(Sampler):
     token: Secret
     def sample(self, out):
-        out.reject(f"bad answer to {self.token.reveal()}")
+        out.reject(f"bad answer to {self.token.reveal()[:10]}…")
         raise OSError(f"can't fetch /?token={self.token.reveal()}")
 
 class Recovers(Sampler):
@@ -284,7 +284,7 @@ def test_a_run_that_never_ends_gets_no_second_beside_it(agent, name):
 
 def test_a_secret_in_a_plugins_error_or_rejection_is_blanked(agent):
     status = failing(agent, "leaks")
-    assert (status["error"], status["last_rejection"]) == ("OSError: can't fetch /?token=***", "bad answer to ***")
+    assert (status["error"], status["last_rejection"]) == ("OSError: can't fetch /?token=***", "bad answer to ***…")
     assert "hunter2" not in agent.log + agent.get("/v1/status").body.decode()
 
 
