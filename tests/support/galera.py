@@ -49,6 +49,15 @@ class Node(MysqlServer):
     def status(self, name):
         return self.admin("SHOW GLOBAL STATUS LIKE %s", [name])[0][1]
 
+    def log_end(self):
+        return (self.folder / "log").read_text(errors="replace")[-3000:]
+
+    def catch_up(self):
+        """Wait until it has applied all that the cluster has committed."""
+        with self.connect() as connection:
+            connection.query("SET wsrep_sync_wait = 1")
+            connection.begin()
+
     def kill(self):
         """With the programs of any state transfer under way."""
         if self.process is not None and self.process.poll() is None:
@@ -88,7 +97,19 @@ class Galera:
     def rejoin(self, node):
         node.configure([peer for peer in self.nodes if peer is not node])
         node.start()
-        wait_for(lambda: node.status("wsrep_local_state_comment") == "Synced", 120)
+        wait_for(lambda: node.status("wsrep_local_state_comment") == "Synced", 120, node.log_end)
+
+    def until_whole(self):
+        """A node that was expelled may have given up and exited; it is started again."""
+
+        def is_member(node):
+            if node.process.poll() is not None:
+                self.rejoin(node)
+            with suppress(pymysql.MySQLError):
+                node.catch_up()
+                return node.status("wsrep_cluster_size") == str(len(self.nodes))
+
+        wait_for(lambda: all(map(is_member, self.nodes)), 180, lambda: "\n".join(map(Node.log_end, self.nodes)))
 
     def url(self, database, first=0):
         """Lists every node, starting with the given one."""
