@@ -13,12 +13,13 @@ from spystats.agent.settings import AgentSettings, DimensionSettings, HttpSettin
 from spystats.agent.specs import Spec
 from spystats.db import Database, HasDatabase
 from spystats.db.urls import sqlite_path
+from spystats.query.settings import RetentionRule, RollupSettings
 from spystats.sdk import Collector, ConfigError, Settings, Sink
 from spystats.sdk.settings import FromEnvironment, suggestion
 
 Table = TypeVar("Table", bound=Settings)
 
-_SECTIONS = ("agent", "http", "dimensions", "collectors", "sinks")
+_SECTIONS = ("agent", "http", "dimensions", "collectors", "sinks", "rollups", "retention")
 
 ENVIRONMENT = {
     "SPYSTATS_SERVER": ("agent", "server"),
@@ -44,6 +45,8 @@ class Config:
     dimensions: DimensionSettings
     collectors: list[Spec[Collector]]
     sinks: list[Spec[Sink]]
+    rollups: RollupSettings
+    retention: list[RetentionRule]
 
     def first_sql_sink(self) -> tuple[str, Database]:
         """The name and pool of the sink that queries read."""
@@ -71,7 +74,12 @@ def parse_config(tables: dict[str, Any], folder: Path, source: str) -> Config:
     collectors = _plugins(Collector, "collectors", tables.get("collectors", []), folder, agent)
     sinks = _plugins(Sink, "sinks", tables.get("sinks") or [{"type": "sqlite"}], folder, agent)
     _refuse_shared_destinations(sinks)
-    return Config(source, agent, http, dimensions, collectors, sinks)
+    rollups = _section(RollupSettings, tables, "rollups", folder)
+    retention = []
+    for where, rule in _array_of_tables("retention", tables.get("retention", [])):
+        with _located(where):
+            retention.append(RetentionRule.from_table(with_variables(rule), folder))
+    return Config(source, agent, http, dimensions, collectors, sinks, rollups, retention)
 
 
 @contextmanager
@@ -107,7 +115,7 @@ def _plugins(
             type_ = table.pop("type", None)
             if not isinstance(type_, str):
                 raise ConfigError(f'the key "type" is missing{suggestion("", registry.types)}')
-            name = table.pop("name", type_)
+            name = table.get("name", type_)
             if not isinstance(name, str) or not name or not name.isprintable():
                 raise ConfigError('key "name": expected some text on one line')
             if name in specs:

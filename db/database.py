@@ -5,6 +5,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from spystats.db.dialect import Dialect
@@ -93,6 +94,11 @@ class Database(ABC):
     @abstractmethod
     async def close(self) -> None:
         """Close the connections that are not in use."""
+
+    @cached_property
+    def spare(self) -> asyncio.Semaphore:
+        """Slow work holds this while it has a connection, which leaves one for delivery."""
+        return asyncio.Semaphore(max(1, self.pool_size - 1))
 
     async def fetch(self, sql: str, parameters: Sequence[object] = ()) -> Sequence[tuple[Any, ...]]:
         async with self.session() as session:

@@ -3,19 +3,29 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from spystats.db import tables, thing_tables
+from spystats.db import rollup_tables, tables, thing_tables
 from spystats.db.database import Database, Session
 from spystats.db.dialect import MYSQL
 from spystats.db.errors import DatabaseError, Failure
+from spystats.db.expressions import Expressions
 
 MIGRATIONS: Sequence[Sequence[tables.Table]] = [
-    [tables.SCHEMA, tables.STATS, tables.SKETCHES, tables.KEYS, tables.RECEIPTS, *thing_tables.TABLES],
+    [
+        tables.SCHEMA,
+        tables.STATS,
+        tables.SKETCHES,
+        tables.KEYS,
+        tables.RECEIPTS,
+        *thing_tables.TABLES,
+        *rollup_tables.TABLES,
+    ],
 ]
 """What each version adds. DDL commits by itself, so a migration must be safe to run twice."""
 
 VERSION = len(MIGRATIONS)
 
 _DDL_SECONDS = 120
+_ALREADY_THERE = 1050
 
 
 async def schema_version(session: Session) -> int:
@@ -51,8 +61,17 @@ async def ensure_schema(database: Database) -> None:
 
 async def _migrate(session: Session, version: int) -> None:
     for table in MIGRATIONS[version - 1]:
-        for statement in table.create(session.dialect):
+        collation = (await Expressions.of(session)).collation if table.like_stats else tables.COLLATION
+        for statement in table.create(session.dialect, collation):
             await session.execute(statement)
+    await session.insert(rollup_tables.UPKEEP.name, ["id"], [(1,)], session.dialect.on_conflict(["id"]))
+    for statement in rollup_tables.views(session.dialect).values():
+        try:
+            await session.execute(statement)
+        except DatabaseError as error:
+            # Only people read the views, so `spystats migrate` can add them later.
+            if error.failure is not Failure.DENIED and error.code != _ALREADY_THERE:
+                raise
     again = session.dialect.on_conflict(["version"])
     await session.insert("spy_schema", ["version", "applied_at"], [(version, datetime.now(UTC))], again)
 

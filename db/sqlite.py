@@ -38,7 +38,7 @@ class SqliteConnection(Session):
             if create:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             uri = f"{self._path.as_uri()}?mode={'rwc' if create else 'rw'}"
-            self._connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)
+            self._connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
             self._connection.execute("PRAGMA synchronous = FULL")
             if create:
                 self._connection.execute("PRAGMA journal_mode = WAL")
@@ -83,7 +83,7 @@ class SqliteConnection(Session):
         try:
             async with asyncio.timeout(None if self.timeout == math.inf else self.timeout):
                 try:
-                    return await asyncio.wrap_future(self._thread.submit(work))
+                    return await asyncio.get_running_loop().run_in_executor(self._thread, work)
                 except asyncio.CancelledError:
                     with suppress(AttributeError, sqlite3.Error):
                         self._connection.interrupt()

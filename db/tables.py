@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from spystats.db.dialect import MYSQL, Dialect
 
+COLLATION = "utf8mb4_bin"
+
 SERIES_COLUMNS = {
     "stat_time": "TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP",
     "stat_key": "VARCHAR(64) NOT NULL",
@@ -16,7 +18,7 @@ SERIES_COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     name: str
     columns: Mapping[str, str]
@@ -24,8 +26,10 @@ class Table:
     primary_key: str | None = None
     """Without one, the table gets a generated `id` as its first column."""
     indexes: Mapping[str, str] = field(default_factory=dict)
+    like_stats: bool = False
+    """It takes the collation of an adopted `spy_stats`, so that both group alike."""
 
-    def create(self, dialect: Dialect, collation: str = "utf8mb4_bin") -> list[str]:
+    def create(self, dialect: Dialect, collation: str = COLLATION) -> list[str]:
         """Statements that can be run again, also by two agents at once."""
         parts = [f"{name} {kind}" for name, kind in self.columns.items()]
         if self.primary_key:
@@ -56,7 +60,8 @@ STATS = Table(
 SKETCHES = Table(
     "spy_sketches",
     {**SERIES_COLUMNS, "string_value": "TEXT", "sketch": "MEDIUMBLOB NOT NULL"},
-    indexes={"idx_spy_sketches_key_time": "stat_key, stat_time"},
+    indexes={"idx_spy_sketches_key_time": "stat_key, stat_time", "idx_spy_sketches_time": "stat_time"},
+    like_stats=True,
 )
 
 KEYS = Table(

@@ -1,0 +1,59 @@
+"""Deleting everything that is stored about some series."""
+
+from collections.abc import Sequence
+
+from spystats.db.database import Session
+from spystats.db.errors import DatabaseError, Failure
+from spystats.db.expressions import Expressions, column_of
+from spystats.db.marks import mark_hours
+from spystats.db.rollup_tables import ARCHIVE, ARCHIVE_SKETCHES, ROLLUPS
+from spystats.db.tables import SKETCHES, STATS, Table
+from spystats.sdk.keys import PARTS, part_key
+
+_IDS_PER_DELETE = 2_000
+
+
+async def erase(session: Session, names: Sequence[str], dimension: str, values: str | Sequence[str]) -> None:
+    """Delete the rows of some keys whose column or tag has one of the values, wherever they are kept.
+
+    `names` are full names, of any kind; one that ends in `*` is a prefix. Call it inside `Database.transact`.
+    """
+    sql = await Expressions.of(session)
+    if not (keys := await _stat_keys(session, names)):
+        return
+    wanted = sql.exactly_among(sql.dimension(dimension), [values] if isinstance(values, str) else values)
+    condition = f"{sql.exactly_among('stat_key', keys)} AND {wanted}"
+    hours = set()
+    for table in (STATS, SKETCHES, ARCHIVE, ARCHIVE_SKETCHES):
+        if column_of(dimension) in table.columns:
+            # By id, since a DELETE that searched would lock every row that it looked at.
+            rows = await session.fetch(f"SELECT id, {sql.unix_time(table)} FROM {table.name} WHERE {condition}")
+            await delete_ids(session, table, [id_ for id_, _ in rows])
+            hours |= {time // 3600 * 3600 for _, time in rows}
+    if hours:
+        await mark_hours(session, dict.fromkeys(hours, keys))
+        during = f"unix_time BETWEEN {min(hours) // 86_400 * 86_400} AND {max(hours)}"
+        for table in ROLLUPS:
+            if column_of(dimension) in table.columns:
+                await session.execute(f"DELETE FROM {table.name} WHERE {condition} AND {during}")
+
+
+async def delete_ids(session: Session, table: Table, ids: Sequence[int]) -> None:
+    """It is a conflict if one is gone already: the row may have moved to the archive."""
+    for first in range(0, len(ids), _IDS_PER_DELETE):
+        some = ids[first : first + _IDS_PER_DELETE]
+        # With the bounds, a small table is not scanned, and locked, as a whole.
+        where = f"id BETWEEN {min(some)} AND {max(some)} AND id IN ({','.join(map(str, some))})"
+        if await session.execute(f"DELETE FROM {table.name} WHERE {where}") != len(some):
+            raise DatabaseError(f"rows of {table.name} were deleted by two at once", Failure.CONFLICT)
+
+
+async def _stat_keys(session: Session, names: Sequence[str]) -> list[str]:
+    catalogue = Expressions(session.dialect)
+    prefixes = [name[:-1] for name in names if name.endswith("*")]
+    conditions = [catalogue.among("name", names)]
+    conditions += [f"SUBSTR(name, 1, {len(prefix)}) = {catalogue.text(prefix)}" for prefix in prefixes]
+    keys = []
+    for key, kind in await session.fetch(f"SELECT stat_key, kind FROM spy_keys WHERE {' OR '.join(conditions)}"):
+        keys += [key, *(part_key(key, part) for part in PARTS if kind == "observe")]
+    return keys

@@ -1,0 +1,225 @@
+"""Which keys there are, and which of them a question means."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from itertools import pairwise
+from typing import Literal
+
+import msgspec
+
+from spystats.db import Database
+from spystats.db.expressions import COLUMNS, TAG, any_of, is_tag
+from spystats.db.rollup_tables import ARCHIVE, DAILY_LABELS
+from spystats.db.tables import STATS
+from spystats.query.calendar import DAY
+from spystats.query.description import KeyInfo
+from spystats.query.errors import UnknownKey
+from spystats.query.plan import floor_to, plan
+from spystats.query.reader import TIMEOUT, Reader, reading
+from spystats.query.sources import NUMBERS, Source, partial, sources
+from spystats.sdk.errors import excerpt
+from spystats.sdk.keys import PARTS, Kind, part_key, stat_key
+from spystats.sdk.series import DIMENSIONS
+
+_CATALOGUE = "SELECT stat_key, name, kind, unit, description FROM spy_keys"
+_SAMPLED_ROWS = 2_000
+
+
+def is_glob(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern
+
+
+def matcher(patterns: Iterable[str], wildcards: str = "*?") -> Callable[[str], bool]:
+    """True for a name that fits one of the globs. All but the wildcards stands for itself."""
+
+    def translate(pattern: str) -> str:
+        pieces = [re.escape(piece) for piece in pattern.split("*")]
+        if "?" in wildcards:
+            pieces = [piece.replace(r"\?", ".") for piece in pieces]
+        # Atomic groups keep a pattern with many stars from backtracking for ever.
+        middle = "".join(f"(?>.*?{piece})" for piece in pieces[1:-1])
+        return pieces[0] + (f"{middle}.*{pieces[-1]}" if len(pieces) > 1 else "")
+
+    fits = re.compile("|".join(map(translate, patterns)) or "(?!)", re.DOTALL).fullmatch
+    return lambda name: fits(name) is not None
+
+
+def stored_as(key: KeyInfo) -> list[str]:
+    """The `stat_key`s of a key's rows."""
+    return [part_key(key.stat_key, part) for part in PARTS] if key.kind == "observe" else [key.stat_key]
+
+
+async def list_keys(
+    database: Database,
+    search: str = "",
+    *,
+    key: str | None = None,
+    order: Literal["name", "busiest"] = "name",
+    limit: int | None = None,
+    timeout: float = TIMEOUT,
+) -> list[KeyInfo]:
+    """Our keys and other writers'. `search` is a glob, or text in a name or description.
+
+    With `key`, only that one, with its dimensions and tags.
+    """
+    async with reading(database, timeout) as reader:
+        if key is not None:
+            keys = (await resolve(reader, [key]))[:1]
+            await _add_activity(reader, keys, stored_as(keys[0]))
+            await _add_dimensions(reader, keys[0])
+            return keys
+        keys = await _add_activity(reader, await catalogue(reader))
+    search = search.casefold()
+    if is_glob(search):
+        fits = matcher([search])
+        keys = [key for key in keys if fits(key.key.casefold())]
+    elif search:
+        keys = [key for key in keys if search in f"{key.key}\n{key.description or ''}".casefold()]
+    keys.sort(key=lambda key: (-key.recent_rows if order == "busiest" else 0, key.key))
+    return keys[:limit]
+
+
+async def catalogue(reader: Reader, only: Iterable[str] | None = None) -> list[KeyInfo]:
+    if not reader.has_schema:
+        return []
+    if only is None:
+        rows = await reader.fetch(_CATALOGUE)
+    else:
+        rows = await reader.session.fetch_in(f"{_CATALOGUE} WHERE stat_key", only)
+    return [
+        KeyInfo(name if key == stat_key(name) else f"{name}:{key.rpartition(':')[2]}", key, *described)
+        for key, name, *described in rows
+    ]
+
+
+async def all_keys(reader: Reader) -> list[KeyInfo]:
+    ours = await catalogue(reader)
+    return ours + _others(ours, await _last_days(reader))
+
+
+async def resolve(
+    reader: Reader, wanted: Sequence[str], kind: Kind | None = None, missing_ok: bool = False
+) -> list[KeyInfo]:
+    """The keys that some names and globs stand for."""
+    suffixes = ["", f":{kind}", *([":counter"] if kind == "count" else [])] if kind else [""]
+    names = [name + suffix for name in wanted for suffix in suffixes]
+    known = {key.key: key for key in await catalogue(reader, {*names, *map(stat_key, names)})}
+    every: list[KeyInfo] | None = None
+    found: dict[str, KeyInfo] = {}
+    for name in wanted:
+        fitting = [key for suffix in suffixes if (key := known.get(name + suffix)) and kind in (None, key.kind)]
+        if not fitting and kind is None and not is_glob(name) and await _is_stored(reader, name):
+            fitting = [KeyInfo(name, name)]
+        # Only a long name that two kinds share can't be looked up directly.
+        if not fitting and (is_glob(name) or not missing_ok or len(name) > 50):
+            every = every or await all_keys(reader)
+            fits = matcher(name + suffix for suffix in suffixes)
+            fitting = [key for key in every if fits(key.key) and kind in (None, key.kind)]
+            if not fitting and not missing_ok:
+                raise UnknownKey(_unknown(name, kind, [key.key for key in every]))
+        for key in fitting:
+            found[key.stat_key] = msgspec.structs.replace(key, key=_without(key.key, suffixes[1:], key))
+    return list(found.values())
+
+
+def _without(name: str, suffixes: Sequence[str], key: KeyInfo) -> str:
+    """Asked for by kind, a key goes by its plain name."""
+    return name.rpartition(":")[0] if key.stat_key.endswith(tuple(suffixes)) else name
+
+
+def _unknown(name: str, kind: Kind | None, names: Sequence[str]) -> str:
+    message = f"no {f'{kind} ' if kind else ''}key {'matches' if is_glob(name) else 'is called'} {excerpt(name)}"
+    if not names:
+        return f"{message}: nothing is stored yet"
+    folded = {other.casefold(): other for other in names}
+    bare = name.casefold().strip("*")
+    # Comparing with each of thousands of keys would take a second.
+    letters = set(pairwise(bare))
+    likely = sorted(folded, key=lambda other: len(letters.symmetric_difference(pairwise(other))))
+    near = get_close_matches(bare, likely[:50], 3) or sorted(other for other in folded if bare in other)[:3]
+    if near:
+        return f"{message}; did you mean {' or '.join(excerpt(folded[other]) for other in near)}?"
+    return f"{message}; `spystats keys` lists them"
+
+
+async def _is_stored(reader: Reader, key: str) -> bool:
+    tables = [DAILY_LABELS, ARCHIVE, STATS] if reader.has_schema else [STATS] if reader.extent[1] else []
+    for table in tables:
+        if await reader.fetch(f"SELECT 1 FROM {table.name} WHERE {reader.sql.among('stat_key', [key])} LIMIT 1"):
+            return True
+    return False
+
+
+def _others(ours: Iterable[KeyInfo], stored: Iterable[str]) -> list[KeyInfo]:
+    taken = {stored_key for key in ours for stored_key in stored_as(key)}
+    return [KeyInfo(key, key) for key in stored if key not in taken]
+
+
+async def _per_key(
+    reader: Reader, start: int, aggregate: Callable[[Source], str], only: Sequence[str] | None
+) -> list[tuple[str, int]]:
+    """An aggregate for each `stat_key` in each table that has part of the time from `start` on."""
+    stop = reader.extent[1]
+    stop = max(stop, reader.horizon) if stop else 0
+    chosen = plan(start, stop, None, await reader.coverage(start, stop))
+    found: list[tuple[str, int]] = []
+    for source in sources(NUMBERS, NUMBERS.rollups[0], chosen, reader.archived_until):
+        during = any_of(reader.sql.during(source.table, *span) for span in source.spans)
+        where = source.where(reader.sql, only) if only else during
+        found += await reader.fetch(
+            f"SELECT stat_key, {aggregate(source)} FROM {source.table.name} WHERE {where} GROUP BY stat_key"
+        )
+    return found
+
+
+async def _last_days(reader: Reader, only: Sequence[str] | None = None) -> dict[str, int]:
+    def latest(source: Source) -> str:
+        return reader.sql.seconds("MAX(stat_time)") if source.table is STATS else "MAX(unix_time)"
+
+    times = await _per_key(reader, floor_to(reader.extent[0], DAY), latest, only)
+    return dict(sorted(times, key=lambda pair: pair[1]))
+
+
+async def _add_activity(reader: Reader, keys: list[KeyInfo], only: Sequence[str] | None = None) -> list[KeyInfo]:
+    """Returns the keys along with those of other writers."""
+    last = await _last_days(reader, only)
+    newest = min(reader.extent[1] - 1, datetime.now(UTC).timestamp())
+    recent: Counter[str] = Counter()
+    since = floor_to(newest, DAY) - DAY
+    for name, rows in await _per_key(reader, since, lambda one: partial(reader.sql, one.table, "row_count"), only):
+        recent[name] += int(rows)
+    keys = keys + _others(keys, last)
+    for key in keys:
+        first = stored_as(key)[0]
+        key.recent_rows = recent[first]
+        key.last_day = datetime.fromtimestamp(last[first], UTC).date() if first in last else None
+    return keys
+
+
+async def _add_dimensions(reader: Reader, key: KeyInfo) -> None:
+    used: set[str] = set()
+    tags: set[str] = set()
+    mine = reader.sql.among("stat_key", stored_as(key)[:1])
+    for table, time in [(STATS, "stat_time"), *([(ARCHIVE, "unix_time")] if reader.archived_until else [])]:
+        columns = [name for name in COLUMNS if name in table.columns]
+        latest = f"SELECT {', '.join(columns)} FROM {table.name} WHERE {mine} ORDER BY {time} DESC"
+        for *values, string in await reader.fetch(f"{latest} LIMIT {_SAMPLED_ROWS}"):
+            used.update(name for name, value in zip(columns, values, strict=False) if value is not None)
+            if string is not None:
+                tags.update(_tag_names(string))
+    key.dimensions = [name for name in DIMENSIONS if name in used] + (["label"] if "label" in tags else [])
+    clashes = ("time", "value", "total")
+    key.tags = [
+        name if is_tag(name) and name not in clashes and not name.startswith(TAG) else TAG + name
+        for name in sorted(tags - {"label"})
+    ]
+
+
+def _tag_names(string_value: str) -> Iterable[str]:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(string_value, type=dict[str, msgspec.Raw])
+    return ["label"]
