@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spystats.query.plan import Span
+from spystats.query.reader import Rows
 from spystats.query.sources import Source
 from spystats.sdk.sketch import Sketch
-
-Rows = Sequence[tuple[Any, ...]]
 
 _PAGE_ROWS = 4_000
 _HASH_BYTES = 8
@@ -23,7 +22,7 @@ class Observations:
     def add(self, encoded: bytes) -> None:
         self.sketch.merge(Sketch.decode(encoded))
 
-    def encoded(self) -> Iterator[bytes]:
+    def encoded(self, statement_limit: int) -> Iterator[bytes]:
         yield self.sketch.encode()
 
 
@@ -46,10 +45,11 @@ class Members:
         self._drop_repeats()
         return len(self._hashes) // _HASH_BYTES
 
-    def encoded(self) -> Iterator[bytes]:
+    def encoded(self, statement_limit: int) -> Iterator[bytes]:
         self._drop_repeats()
-        for first in range(0, len(self._hashes), _MEMBERS_BYTES_PER_ROW):
-            yield bytes(self._hashes[first : first + _MEMBERS_BYTES_PER_ROW])
+        piece = min(_MEMBERS_BYTES_PER_ROW, statement_limit // 32 * _HASH_BYTES)
+        for first in range(0, len(self._hashes), piece):
+            yield bytes(self._hashes[first : first + piece])
 
     def _drop_repeats(self) -> None:
         if len(self._hashes) > self._unique_bytes:
@@ -92,6 +92,12 @@ class Merger:
                 pending += filter(None, _halves(spans, (start + stop) // 2))
             else:
                 await self.add(await fetch(f"SELECT {columns}, sketch {rows}"))
+
+    async def encoded(self, statement_limit: int) -> list[tuple[Any, list[bytes]]]:
+        """Each group's identity, and its sketch in pieces that fit a statement."""
+        return await asyncio.to_thread(
+            lambda: [(identity, list(group.merged.encoded(statement_limit))) for identity, group in self.groups.items()]
+        )
 
     def _add(self, rows: Rows) -> None:
         for row in rows:

@@ -1,0 +1,84 @@
+"""Reducing rows to coarser ones: raw rows to hours or to the archive, and hours to days."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+
+from spystats.db import Session
+from spystats.db.expressions import Expressions
+from spystats.db.rollup_tables import ARCHIVE
+from spystats.db.tables import COLLATION, STATS, Table
+from spystats.query.merging import Merger
+from spystats.query.plan import Span
+from spystats.query.sources import MERGES, Source, dimensions, partial
+
+# A source row's id names the row that it goes into. The archive's are negated, so as not to meet the raw ones.
+_ROW_NAMES = {STATS: "MIN(id)", ARCHIVE: "-MAX(id)"}
+
+
+@dataclass(frozen=True)
+class Reducer:
+    sql: Expressions
+
+    async def rebuild(self, session: Session, target: Table, origins: Sequence[Table], span: Span, keys: str) -> None:
+        """Replace one period's rows, for the keys that meet a condition."""
+        await session.execute(f"DELETE FROM {target.name} WHERE unix_time = {span[0]} AND {keys}")
+
+        def rows_of(source: Source) -> str:
+            [during] = source.spans
+            return f"FROM {source.table.name} WHERE {self.sql.during(source.table, *during)} AND {keys}"
+
+        if "sketch" not in target.columns:
+            for origin in origins:
+                own = {"unix_time": str(span[0]), "n": _ROW_NAMES.get(origin, "MIN(n)")}
+                await self._insert_numbers(session, target, origin, own, rows_of(Source(origin, [span])))
+            return
+        series = ["stat_key", *dimensions(target)]
+        merger = _merger(len(series))
+        for origin in origins:
+            columns = ", ".join([*series, _holds_members(self.sql, origin)])
+            await merger.read(session.fetch, columns, Source(origin, [span]), rows_of)
+        sketches = [(*one, piece) for one, pieces in await merger.encoded(session.statement_limit) for piece in pieces]
+        rows = [(span[0], n, *row) for n, row in enumerate(sketches)]
+        await session.insert(target.name, ["unix_time", "n", *series, "sketch"], rows)
+
+    async def archive(self, session: Session, target: Table, origin: Table, ids: Sequence[int]) -> None:
+        """Add some raw rows of one hour to the archive."""
+        time = self.sql.unix_time(origin)
+        rows_of = f"FROM {origin.name} WHERE id IN ({','.join(map(str, ids))})"
+        if "sketch" not in target.columns:
+            own = {"unix_time": f"MIN({time})", "last_time": f"MAX({time})"}
+            await self._insert_numbers(session, target, origin, own, rows_of)
+            return
+        series = ["stat_key", *dimensions(target)]
+        columns = ", ".join([*series, _holds_members(self.sql, origin), time])
+        found = await session.fetch(f"SELECT {columns}, sketch {rows_of}")
+        merger = _merger(len(series))
+        await merger.add(found)
+        by_time = sorted(found, key=itemgetter(-2))
+        first, last = ({row[: len(series)]: row[-2] for row in rows} for rows in (by_time[::-1], by_time))
+        merged = await merger.encoded(session.statement_limit)
+        rows = [(first[one], last[one], *one, piece) for one, pieces in merged for piece in pieces]
+        await session.insert(target.name, ["unix_time", "last_time", *series, "sketch"], rows)
+
+    async def _insert_numbers(
+        self, session: Session, target: Table, origin: Table, own: dict[str, str], rows_of: str
+    ) -> None:
+        series = ["stat_key", *dimensions(target)]
+        values = {name: name for name in series} | own
+        values |= {name: partial(self.sql, origin, name) for name in MERGES if name in target.columns}
+        await session.execute(
+            f"INSERT INTO {target.name} ({', '.join(values)}) SELECT {', '.join(values.values())} {rows_of}"
+            f" GROUP BY {', '.join(self.sql.group_exactly(series))}"
+        )
+
+
+def _merger(series_width: int) -> Merger:
+    """For rows that start with the series and then `_holds_members`."""
+    return Merger(lambda row: row[:series_width], lambda row: row[series_width])
+
+
+def _holds_members(sql: Expressions, table: Table) -> str:
+    key = f"{table.name}.stat_key"
+    key = f"CONVERT({key} USING utf8mb4) COLLATE {COLLATION}" if sql.collation != COLLATION else key
+    return f"(SELECT kind = 'distinct' FROM spy_keys WHERE spy_keys.stat_key = {key})"

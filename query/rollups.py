@@ -1,0 +1,174 @@
+"""Building the rollups.
+
+One rule keeps answers right at every moment: an hour before the horizon either has a mark, and is read raw, or its
+hourly and daily rows are up to date. So all work is first announced by marks, which go once it is done.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
+
+import msgspec
+
+from spystats.db import Session
+from spystats.db.marks import mark_hours
+from spystats.db.rollup_tables import ARCHIVE, HOURLY_LABELS, HOURLY_UUIDS
+from spystats.db.tables import STATS, Table
+from spystats.query.calendar import DAY, HOUR
+from spystats.query.keeper import Keeper
+from spystats.query.plan import Span, ceil_to, floor_to
+from spystats.query.reduction import Reducer
+from spystats.query.sources import NUMBERS, SKETCHES
+
+Progress = Callable[[int, int], None]
+"""Told how many hours are done, and of how many."""
+
+Keys = set[str] | None
+"""None stands for all."""
+
+ROWS_PER_TURN = 40_000
+
+_HOURS_PER_TURN = 500
+_MARKS_PER_ROUND = 20_000
+_MOST_NAMED_KEYS = 1_000
+
+
+async def mark_late_rows(keeper: Keeper) -> None:
+    """Other writers leave no marks, but their new rows have new ids.
+
+    Ids don't commit in order, so this can miss a row. It only spares most late ones a `--recache`.
+    """
+    [(horizon, seen, newest)] = await keeper.fetch(
+        "SELECT horizon, seen_id, (SELECT COALESCE(MAX(id), 0) FROM spy_stats) FROM spy_upkeep"
+    )
+    if newest == seen:
+        return
+    hours: dict[int, set[str]] = defaultdict(set)
+    if horizon:
+        time = keeper.sql.unix_time(STATS)
+        late = f"id > {seen} AND id <= {newest} AND {time} + 0 < {horizon}"  # "+ 0" keeps it on the primary key
+        for hour, key in await keeper.fetch(
+            f"SELECT DISTINCT {time} - {time} % {HOUR}, stat_key FROM spy_stats WHERE {late}"
+        ):
+            hours[int(hour)].add(key)
+
+    async def note(session: Session) -> None:
+        await mark_hours(session, hours)
+        await session.execute(f"UPDATE spy_upkeep SET seen_id = {newest} WHERE id = 1")
+
+    await keeper.in_turn(note)
+
+
+async def advance(keeper: Keeper, horizon: int) -> None:
+    """Move the horizon forward, marking the hours that it passes."""
+
+    async def move(hours: Sequence[int], to: int, session: Session) -> None:
+        if await session.execute(f"UPDATE spy_upkeep SET horizon = {to} WHERE id = 1 AND horizon < {to}"):
+            await mark_hours(session, dict.fromkeys(hours))
+
+    if (start := await keeper.horizon()) >= horizon:
+        return
+    hours: list[int] = []
+    async for hour in keeper.hours_with_rows(STATS, start, horizon):
+        hours.append(hour)
+        if len(hours) == _HOURS_PER_TURN:
+            await keeper.in_turn(partial(move, hours, hour + HOUR))
+            hours = []
+    await keeper.in_turn(partial(move, hours, horizon))
+
+
+async def mark_range(keeper: Keeper, span: Span) -> None:
+    """Have every hour that overlaps a range built again."""
+    start, stop = floor_to(span[0], HOUR), min(ceil_to(span[1], HOUR), await keeper.horizon())
+    tables = (STATS, ARCHIVE, HOURLY_LABELS)
+    hours = sorted({hour for table in tables async for hour in keeper.hours_with_rows(table, start, stop)})
+    for first in range(0, len(hours), _HOURS_PER_TURN):
+        await keeper.in_turn(partial(mark_hours, hours=dict.fromkeys(hours[first : first + _HOURS_PER_TURN])))
+
+
+async def build(keeper: Keeper, progress: Progress | None = None) -> int:
+    """Rebuild the marked hours, newest day first. Returns how many there were."""
+    horizon = await keeper.horizon()
+    marked = await keeper.fetch(f"SELECT DISTINCT unix_time FROM spy_marks WHERE unix_time < {horizon}")
+    days: dict[int, int] = defaultdict(int)
+    for (hour,) in marked:
+        days[floor_to(hour, DAY)] += 1
+    done = 0
+    for day in sorted(days, reverse=True):
+        if progress:
+            progress(done, len(marked))
+        while await _build_day(keeper, day, min(day + DAY, horizon)) == _MARKS_PER_ROUND:
+            pass
+        done += days[day]
+    if progress and done:
+        progress(done, done)
+    return done
+
+
+async def _build_day(keeper: Keeper, day: int, stop: int) -> int:
+    """Returns how many marks it cleared."""
+    # Marks are read before rows, so the rows behind each are seen. A later mark stays.
+    marks = await keeper.fetch(
+        f"SELECT unix_time, mark_id, stat_keys FROM spy_marks WHERE unix_time >= {day} AND unix_time < {stop}"
+        f" ORDER BY unix_time LIMIT {_MARKS_PER_ROUND}"
+    )
+    if not marks:
+        return 0
+    by_hour = defaultdict(list)
+    for hour, mark, keys in marks:
+        by_hour[hour].append((mark, keys))
+    for hour, its_marks in by_hour.items():
+        await _rebuild(keeper, (hour, hour + HOUR), _union(keys for _, keys in its_marks))
+    await _rebuild(keeper, (day, day + DAY), _union(keys for _, _, keys in marks))
+
+    async def clear(session: Session) -> None:
+        for hour, its_marks in by_hour.items():
+            await session.fetch_in(f"DELETE FROM spy_marks WHERE unix_time = {hour} AND mark_id", dict(its_marks))
+
+    await keeper.in_turn(clear)
+    return len(marks)
+
+
+def _union(listed: Iterable[str | None]) -> Keys:
+    keys: set[str] = set()
+    for some in set(listed):
+        if some is None or len(keys) > _MOST_NAMED_KEYS:
+            return None
+        keys.update(msgspec.json.decode(some))
+    return keys
+
+
+async def _rebuild(keeper: Keeper, span: Span, keys: Keys) -> None:
+    """An hour from raw rows and the archive, or a day from its hours."""
+    hourly = span[1] - span[0] == HOUR
+    origins: Mapping[Table, Sequence[Table]] = {
+        rollup.hourly if hourly else rollup.daily: [family.raw, family.archive] if hourly else [rollup.hourly]
+        for family in (NUMBERS, SKETCHES)
+        for rollup in family.rollups
+    }
+
+    async def piece(condition: str, session: Session) -> None:
+        reducer = Reducer(keeper.sql)
+        for target, tables in origins.items():
+            await reducer.rebuild(session, target, tables, span, condition)
+
+    for condition in await _pieces(keeper, [STATS] if hourly else [HOURLY_LABELS, HOURLY_UUIDS], span, keys):
+        await keeper.in_turn(partial(piece, condition))
+
+
+async def _pieces(keeper: Keeper, tables: Collection[Table], span: Span, keys: Keys) -> list[str]:
+    """Conditions that divide the keys into ranges of a modest number of rows."""
+    sql = keeper.sql
+    wanted = "1 = 1" if keys is None else sql.among("stat_key", sorted(keys))
+    counts = " UNION ALL ".join(
+        f"SELECT stat_key, COUNT(*) AS found FROM {table.name} WHERE {sql.during(table, *span)} AND {wanted}"
+        " GROUP BY stat_key"
+        for table in tables
+    )
+    conditions, lower, held = [], wanted, 0
+    for key, rows in await keeper.fetch(f"SELECT stat_key, SUM(found) FROM ({counts}) AS c GROUP BY 1 ORDER BY 1"):
+        if held and held + rows > ROWS_PER_TURN:
+            conditions.append(f"{lower} AND stat_key < {sql.text(key)}")
+            lower, held = f"{wanted} AND stat_key >= {sql.text(key)}", 0
+        held += rows
+    return [*conditions, lower]
