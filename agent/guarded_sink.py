@@ -11,7 +11,7 @@ from spystats.agent.specs import Spec
 from spystats.agent.watchdog import LONGEST_BLOCK_SECONDS, Watched, running_plugin
 from spystats.delivery.backoff import Backoff
 from spystats.sdk import Batch, ConfigError, Sink, Writer
-from spystats.sdk.lifecycle import opened
+from spystats.sdk.lifecycle import exit_as_error, opened
 from spystats.sdk.settings import secrets_blanked, without_secrets
 
 log = structlog.get_logger()
@@ -51,9 +51,19 @@ class GuardedSink(Sink):
         limit = min(self.write_timeout, LONGEST_BLOCK_SECONDS)
         running_plugin.set(Watched(limit, self._blocked_the_loop, holds_events=False))
 
-        async def write(batch: Batch) -> None:
-            with _safe_errors(sink):
+        async def call(batch: Batch) -> None:
+            with exit_as_error():
                 await writer(batch)
+
+        async def write(batch: Batch) -> None:
+            # In a task of its own, so that one which swallows cancellation can be left behind.
+            writing = asyncio.create_task(call(batch))
+            try:
+                with _safe_errors(sink):
+                    await asyncio.shield(writing)
+            finally:
+                if writing.cancel():
+                    await asyncio.wait([writing], timeout=1)
 
         with _safe_errors(sink):
             async with opened(sink) as writer:

@@ -26,8 +26,8 @@ This page is made from the code: change the field there, then run `{COMMAND}`.
 | regex | A Python regular expression, best in single quotes: `'\\d+'` |
 | secret | Text that stays out of logs, errors and status |
 
-Text may hold `${{VAR}}` or `${{VAR:-default}}`, and may then also stand for a number or a boolean; `$${{` is a literal `${{`.
-In place of any `key`, `key_file` names a file that holds the value.
+Text may hold `${{VAR}}` or `${{VAR:-default}}`, and may then also stand for a number or a boolean.
+`$${{VAR}}` is the text `${{VAR}}` itself. In place of any `key`, `key_file` names a file that holds the value.
 """
 
 

@@ -1,4 +1,4 @@
-"""Naming, and in the end interrupting, a plugin that blocks the event loop."""
+"""Keeping the event loop usable: a plugin that blocks it is named, and in the end interrupted."""
 
 import asyncio
 import signal
@@ -6,9 +6,11 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 from types import FrameType
 from typing import Any
 
@@ -16,6 +18,7 @@ from spystats.agent.tracebacks import is_host, stack_at
 
 LONGEST_BLOCK_SECONDS = 10
 _BEAT_SECONDS = 0.25
+_ADVICE = "blocking code belongs in `asyncio.to_thread`, or in a plain `def sample` or writer"
 
 
 @dataclass(eq=False)
@@ -26,6 +29,10 @@ class Watched:
     holds_events: bool
     """Interrupting it while it drains would lose them, so it is not hurried at shutdown."""
 
+    @cached_property
+    def threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(thread_name_prefix="plugin")
+
 
 running_plugin: ContextVar[Watched | None] = ContextVar("running_plugin", default=None)
 """Set in a plugin's task, and inherited by the tasks and callbacks that it starts."""
@@ -33,6 +40,14 @@ running_plugin: ContextVar[Watched | None] = ContextVar("running_plugin", defaul
 
 class Blocked(BaseException):
     """Raised inside a plugin that has kept the loop too long. It passes through `except Exception`."""
+
+
+class _ThreadsByPlugin(ThreadPoolExecutor):
+    """The loop's executor. A plugin whose `to_thread` calls hang uses up its own threads, not those of DNS look-ups."""
+
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        plugin = running_plugin.get()
+        return (plugin.threads if plugin else super()).submit(work, *arguments, **keywords)
 
 
 class Watchdog:
@@ -47,6 +62,7 @@ class Watchdog:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        asyncio.get_running_loop().set_default_executor(_ThreadsByPlugin())
         signal.signal(signal.SIGALRM, self._on_alarm)
         # Alarms may fill the socket by which signals wake the loop, while it is blocked. That is no news.
         signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
@@ -66,7 +82,8 @@ class Watchdog:
     def _name_the_caught(self) -> None:
         caught, self._caught, self._suspect = self._caught, {}, None
         for plugin, (seconds, stack) in caught.items():
-            plugin.blocked_the_loop(seconds, stack)
+            if "<frozen importlib" not in stack:  # an import happens only once
+                plugin.blocked_the_loop(seconds, stack)
 
     def _on_alarm(self, _: int, frame: FrameType | None) -> None:
         plugin, now = running_plugin.get(), time.monotonic()
@@ -80,7 +97,7 @@ class Watchdog:
         limit = min(plugin.time_limit, LONGEST_BLOCK_SECONDS, float("inf") if plugin.holds_events else self.patience)
         if now - self._suspected_at <= limit or now - self._interrupted_at < 1:
             return
-        error = Blocked(f"it blocked the event loop for more than {limit:g}s; only a plain `def` may block")
+        error = Blocked(f"it blocked the event loop for more than {limit:g}s; {_ADVICE}")
         if self._interrupted_at:
             _raise_again_where_it_is_caught(error, frame)
         self._interrupted_at = now

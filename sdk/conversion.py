@@ -114,8 +114,8 @@ def _table(value: object) -> Mapping[Any, object]:
 
 def _single(value: object, hint: Any, folder: Path) -> Any:
     wanted = get_origin(hint) or hint
-    if hint is Any or hint is object:
-        return value
+    if hint in (Any, object) or (hint in (list, dict) and isinstance(value, hint)):
+        return _untyped(value)
     if not isinstance(wanted, type):
         return _plain(value, hint)
     if wanted is timedelta and not isinstance(value, timedelta):
@@ -127,6 +127,15 @@ def _single(value: object, hint: Any, folder: Path) -> Any:
     if wanted is Path and isinstance(value, (str, Path)):
         return _path(value, folder)
     return _plain(value, hint)
+
+
+def _untyped(value: object) -> object:
+    """A copy that holds plain text only, which any encoder takes."""
+    if type(value) is dict:
+        return {key: _untyped(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_untyped, value))
+    return str(value) if isinstance(value, FromEnvironment) else value
 
 
 def _is_record(wanted: type) -> bool:

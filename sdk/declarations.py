@@ -32,7 +32,8 @@ def declared_fields(settings: type) -> Mapping[str, Field]:
             if default is not REQUIRED and not dataclasses.is_dataclass(settings):
                 fields[name] = fields[name]._replace(default=default)
         elif not name.startswith("_") and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
-            hint = Any if parameter.annotation is REQUIRED else parameter.annotation
+            implied = type(default) if type(default) in (bool, int, float, str) else Any
+            hint = implied if parameter.annotation is REQUIRED else parameter.annotation
             fields[name] = Field(name, _public_hints(settings, {name: hint})[name], default)
     return fields
 

@@ -25,7 +25,7 @@ def surroundings(path: Path | None) -> Surroundings:
     folder = path.absolute().parent
     try:
         tables = read_tables(path)
-        needed = {name: tables[name] for name in ("agent", "dimensions") if name in tables}
+        needed: dict[str, Any] = {name: tables[name] for name in ("agent", "dimensions") if name in tables}
         collectors = tables.get("collectors", [])
         if not isinstance(collectors, list) or not all(isinstance(table, dict) for table in collectors):
             needed["collectors"] = collectors  # parsing says what is wrong with them

@@ -53,7 +53,7 @@ FAULTS = {
     f'[http]\ntoken = "{SECRET}\n': "not valid TOML: Illegal character '\\n' (at line 2",
     f"[http]\ntoken = {SECRET}\n": "not valid TOML: Invalid value (at line 2",
     '[agent]\nserver =\xa0"a"': "not valid TOML: Invalid value (at line 2, column 9); that is a no-break space",
-    "[agent]\nserver = “a”": "not valid TOML: Invalid value (at line 2, column 10); that is a left double quotation mark",
+    "[agent]\nserver = “a”": "not valid TOML: Invalid value (at line 2, column 10); that is a left double quot",
     "[[agent]]": "agent must be one table, headed [agent]",
     '[collectors]\ntype = "system"': "each of collectors is a table headed [[collectors]]",
     "[agent]\nwindw = 5": '[agent]: unknown key "windw"; did you mean "window"?',

@@ -40,6 +40,23 @@ class Hangs(_Notes):
     async def fail(self):
         await asyncio.sleep(3600)
 
+class HangsInThread(_Notes):
+    write_timeout = "1s"
+    def write(self, batch):
+        if (self.folder / "mended").exists():
+            return self.note(batch)
+        while not (self.folder / "mended").exists():
+            time.sleep(0.05)
+        raise OSError("too late")
+
+class SwallowsCancellation(Hangs):
+    async def fail(self):
+        while True:
+            try:
+                await asyncio.sleep(3600)
+            except asyncio.CancelledError:
+                pass
+
 class Blocks(_Notes):
     write_timeout = "0.5s"
     async def write(self, batch):
@@ -85,6 +102,8 @@ FAILURES = {
     "exits": "the plugin called exit(1)",
     "cancels": "the plugin raised CancelledError",
     "hangs": "took longer than write_timeout",
+    "hangs_in_thread": "took longer than write_timeout",
+    "swallows_cancellation": "took longer than write_timeout",
     "blocks": "it blocked the event loop",
     "leaks": "401 for ***",
     "yields_nothing": "open() must `yield` a function that writes a batch",

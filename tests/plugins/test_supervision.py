@@ -14,11 +14,12 @@ from support.waiting import wait_for
 FAULTY = """
 class Steady(Sampler):
     async def sample(self, out):
-        out.count("steady")
+        await asyncio.to_thread(out.count, "steady")
 
 class Raises(Sampler):
     async def sample(self, out):
         out.gauge("before.the.error", 1)
+        __import__("logging").getLogger("mine").warning("about to fail")
         {}["wanted"]
 
 class RaisesInThread(Sampler):
@@ -50,6 +51,10 @@ class SwallowsCancellation(Sampler):
                 await asyncio.sleep(3600)
             except BaseException:
                 pass
+
+class UsesUpThreads(Sampler):
+    async def sample(self, out):
+        await asyncio.gather(*(asyncio.to_thread(time.sleep, 3600) for _ in range(40)))
 
 class Exits(Sampler):
     async def sample(self, out):
@@ -204,7 +209,9 @@ def faulty_agent(folder):
     write_plugin(folder, "leaves", "sys.exit(2)\nclass ExitsOnImport(Sampler): ...")
     write_plugin(folder, "late", "import helper\nclass Late(Sampler):\n  def sample(self, out): out.count(helper.KEY)")
     tables = [collector(name, interval=0.1, timeout=0.5 if name in HANGING else 60) for name in FAILURES]
-    tables += [collector(name, interval=0.1) for name in ("steady", "exits_in_callback", "late", "closes")]
+    tables += [
+        collector(name, interval=0.1) for name in ("steady", "uses_up_threads", "exits_in_callback", "late", "closes")
+    ]
     tables += [collector(name, interval=0.1, timeout=0.1, notes=name) for name in ("slow", "slow_to_cancel")]
     tables += [collector("leaks", token="hunter2-hunter2"), collector("recovers", interval=0.1, needs="needed")]
     tables += [collector("hangs", name="hangs_patiently", timeout="1h"), collector("never_stops", timeout=0.5)]
@@ -286,6 +293,10 @@ def test_a_secret_in_a_plugins_error_or_rejection_is_blanked(agent):
     status = failing(agent, "leaks")
     assert (status["error"], status["last_rejection"]) == ("OSError: can't fetch /?token=***", "bad answer to ***…")
     assert "hunter2" not in agent.log + agent.get("/v1/status").body.decode()
+
+
+def test_what_a_plugin_logs_carries_its_name(agent):
+    assert wait_for(lambda: agent.log_events("about to fail"))[0]["collector"] == "raises"
 
 
 def test_an_enormous_error_is_cut_short(agent):
