@@ -54,12 +54,7 @@ class _Process:
         self._reload = asyncio.Event()
 
     async def run(self) -> int:
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._stop.set)
-            # The handler proper runs even while a plugin blocks the loop.
-            signal.signal(number, lambda *_: setattr(self._watchdog, "patience", 1))
-        loop.add_signal_handler(signal.SIGHUP, self._reload.set)
+        self._handle_signals()
         config = self._load()
         configure_logging(config.agent.log_level, config.agent.log_format)
         with self._watchdog.watching():
@@ -71,6 +66,18 @@ class _Process:
                 delivered = await agent.pipeline.finish(max(deadline - time.monotonic(), 1))
         log.info("stopped")
         return 0 if delivered else EXIT_BACKLOG_LEFT
+
+    def _handle_signals(self) -> None:
+        """Not by asyncio, which misses a signal if its wake-up pipe is full and hears none while blocked."""
+        loop = asyncio.get_running_loop()
+
+        def stop(*_: object) -> None:
+            self._watchdog.patience = 1
+            loop.call_soon_threadsafe(self._stop.set)
+
+        signal.signal(signal.SIGTERM, stop)
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(self._reload.set))
 
     async def _serve(self, agent: Agent, url: str) -> None:
         await agent.start_collectors()

@@ -13,6 +13,8 @@ Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class AgentSettings(Settings):
+    """The agent as a whole."""
+
     server: str | None = None
     """For rows that name no server. Default: the host's name; "" leaves it NULL."""
     window: Duration = Duration("60s")
@@ -42,6 +44,8 @@ class AgentSettings(Settings):
 
 
 class HttpSettings(Settings):
+    """The HTTP API and the dashboard."""
+
     listen: Address = Address("127.0.0.1:8127")
     """Any address but loopback needs a token."""
     token: Secret = Secret()

@@ -12,7 +12,7 @@ import msgspec
 from spystats.agent.health import Health
 from spystats.agent.runtime import HTTP_SOURCE, Agent
 from spystats.delivery.backlog import SinkBacklog
-from spystats.delivery.ledger import Figures
+from spystats.delivery.figures import Figures
 from spystats.delivery.spool_file import SpoolUnavailable
 
 

@@ -32,16 +32,13 @@ def game_windows(seed, rows):
     """A game server's minutes: each has the same players' series, in the order they were first seen."""
     rng = random.Random(seed)
     players = [str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(300)]
-    series = {
-        (f"block.{rng.choice(['break', 'place', 'use'])}.{rng.randrange(8)}", rng.choice(["world", "nether", "end"]))
-        + (
-            rng.randrange(-200, 200),
-            rng.randrange(-200, 200),
-            rng.choice(players),
-            f"material_{rng.randrange(60)}",
-        ): None
-        for _ in range(_SERIES)
-    }
+
+    def one_series():
+        key = f"block.{rng.choice(['break', 'place', 'use'])}.{rng.randrange(8)}"
+        place = rng.choice(["world", "nether", "end"]), rng.randrange(-200, 200), rng.randrange(-200, 200)
+        return key, *place, rng.choice(players), f"material_{rng.randrange(60)}"
+
+    series = dict.fromkeys(one_series() for _ in range(_SERIES))
     start = int(time.time()) // 60 * 60 - 60 * rows // _SERIES
     for minute in range(rows // _SERIES):
         yield start + 60 * minute, [(*one, rng.randrange(1, 50)) for one in series]

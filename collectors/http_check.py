@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import aiohttp
 import msgspec
 
-from spystats.collectors.common.recording import Metrics, describe_all, log_change, own_name
 from spystats.collectors.common.http import HttpSettings, RequestFailed
+from spystats.collectors.common.recording import Metrics, describe_all, log_change, own_name
 from spystats.sdk import ByteSize, Duration, Recorder, Sampler, Secret
 
 METRICS: Metrics = {

@@ -4,10 +4,7 @@ Memory changes only after a commit, and a restart replays the journal through th
 the two never disagree. One thread makes every call.
 """
 
-import shutil
-import sqlite3
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -15,10 +12,11 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import structlog
 
-from spystats.delivery import salvage, spool_file
-from spystats.delivery.backlog import Backlog, Finished, SinkBacklog, Waiting
+from spystats.delivery.backlog import Backlog, Waiting
+from spystats.delivery.figures import Figures
 from spystats.delivery.journal import MOST_DESCRIPTIONS, Journal, Submission, Verdict
-from spystats.delivery.spool_file import SpoolUnavailable, transaction
+from spystats.delivery.spool import SPOOL_ERRORS, Spool
+from spystats.delivery.spool_file import SpoolUnavailable
 from spystats.sdk import Batch, Sink
 from spystats.sdk.batch import batches
 from spystats.sdk.encoding import Undecodable, decode
@@ -30,7 +28,6 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 _COMPACT_JOURNAL_BYTES = 64 * 2**20
-_DISK_RESERVE_BYTES = 64 * 2**20
 _TIDY_SECONDS = 600
 _WARN_SECONDS = 60
 
@@ -42,61 +39,45 @@ class Limits(NamedTuple):
     max_spool_bytes: int = 2 * 2**30
 
 
-class Figures(msgspec.Struct):
-    """Since the ledger was opened. `accepted` includes what it found in the spool then."""
-
-    accepted: int = 0
-    stored: int = 0
-    pending: int = 0
-    dropped: Counter[str] = msgspec.field(default_factory=Counter)
-    open_series: int = 0
-    early_seals: int = 0
-    exploding_key: str | None = None
-    spool_bytes: int = 0
-    damaged_files: list[str] = []
-    stored_rows: Counter[str] = msgspec.field(default_factory=Counter)
-    dropped_rows: Counter[str] = msgspec.field(default_factory=Counter)
-    backlogs: dict[str, SinkBacklog] = {}
-
-
 class Ledger:
     def __init__(self, state_dir: Path | None, limits: Limits) -> None:
         """Without a folder the spool lives in memory."""
         self.descriptions: dict[str, Description] = {}
         self.seals = 0
-        self._path = state_dir and state_dir / spool_file.FILE_NAME
+        self._spool = Spool(state_dir)
         self._limits = limits
         self._sinks: Sequence[Sink] = ()
         self._figures = Figures()
-        self._connection: sqlite3.Connection | None = None
-        self._opened_before = self._damaged = False
-        self._data_version = self._journal_bytes = 0
+        self._opened_before = False
+        self._journal_bytes = 0
         self._tidied = self._warned = -float("inf")
 
-    def call(self, operation: Callable[[], T]) -> T:
+    @property
+    def journal(self) -> Journal:
+        return self._spool.journal
+
+    @property
+    def backlog(self) -> Backlog:
+        return self._spool.backlog
+
+    def call(self, operation: Callable[[], T], *, may_repair: bool = True) -> T:
         """Every operation goes through here, to find the spool open and to leave it repaired."""
-        for last_try in (False, True):
-            try:
-                if self._connection is None:
-                    self._open()
-                return operation()
-            except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-                self._damaged = self._damaged or salvage.is_damage(error)
-                if self._damaged:
-                    self.close()
-                if last_try or not self._damaged:
-                    raise SpoolUnavailable(f"can't write the spool {self._path}: {error}") from None
-        raise AssertionError
+        try:
+            if not self._spool.is_open:
+                self._open()
+            return operation()
+        except SPOOL_ERRORS as error:
+            if self._spool.close_if_damaged(error) and may_repair:
+                return self.call(operation, may_repair=False)
+            raise SpoolUnavailable(f"can't write the spool {self._spool.path}: {error}") from None
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
+        self._spool.close()
 
     def configure(self, limits: Limits, sinks: Sequence[Sink]) -> None:
         if limits.window != self._windows.window:
             self.seal()
-        with transaction(self._spool):
+        with self._spool.transaction():
             renames = self.backlog.follow_renames({sink.name: sink.destination for sink in sinks})
             self._requeue_unqueued(sinks)
         self._limits, self._sinks, self._windows.window = limits, sinks, limits.window
@@ -114,12 +95,12 @@ class Ledger:
     def commit(self, submissions: Sequence[Submission]) -> list[Verdict]:
         """Make the new submissions durable in one transaction, and only then merge them."""
         full = self._is_full()
-        with transaction(self._spool):
+        with self._spool.transaction():
             verdicts = [self.journal.admit(submission) for submission in submissions]
             new = [sent for sent, verdict in zip(submissions, verdicts, strict=True) if verdict is Verdict.NEW]
             changes = [some for submission in new for some in submission.changes]
             if full and changes:
-                raise SpoolUnavailable(f"the spool is full at {self._used_bytes()} bytes; a sink must catch up first")
+                raise SpoolUnavailable("the spool is full; a sink must catch up first")
             described = self._new_descriptions(changes)
             if described:
                 self.journal.describe(described)
@@ -130,10 +111,10 @@ class Ledger:
         try:
             for some in changes:
                 self._windows.add(some)
-        except (sqlite3.Error, OSError) as error:
+        except SPOOL_ERRORS as error:
             # The changes are safe, so the answer stands; reopening merges them from the journal.
-            self._damaged = salvage.is_damage(error)
-            self.close()
+            self._spool.close_if_damaged(error)
+            self._spool.close()
         return verdicts
 
     @property
@@ -143,13 +124,17 @@ class Ledger:
 
     @property
     def needs_relief(self) -> bool:
-        return self.over_limit or self._journal_bytes > min(_COMPACT_JOURNAL_BYTES, self._limits.max_spool_bytes / 4)
+        return self.over_limit or self._journal_bytes > self._journal_limit
+
+    @property
+    def _journal_limit(self) -> float:
+        return min(_COMPACT_JOURNAL_BYTES, self._limits.max_spool_bytes / 4)
 
     def relieve(self) -> None:
         """Seal early at a limit, or else shrink the journal to one entry."""
         if not self.over_limit:
             self._checkpoint(Cut([], self._windows.tallies()), ordered=False)
-            if not self.needs_relief:
+            if self._journal_bytes <= self._journal_limit / 2 or not self._windows.entries:
                 return
         key, series = self._windows.largest_key(), self._windows.entries
         self.seal()
@@ -168,15 +153,10 @@ class Ledger:
         if (cut := self._windows.cut(keep_at=now)).sealed:
             self._checkpoint(cut, ordered=False)
         if time.monotonic() - self._tidied > _TIDY_SECONDS:
-            with transaction(self._spool):
+            with self._spool.transaction():
                 self.journal.forget_old()
             self._tidied = time.monotonic()
-        self.shrink()
-
-    def shrink(self) -> None:
-        """Give the space of a delivered backlog back to the disk, a step at a time."""
-        if self._pragma("freelist_count") * spool_file.PAGE_BYTES > 2 * _COMPACT_JOURNAL_BYTES:
-            self._spool.executescript("PRAGMA incremental_vacuum(16384)")
+        self._spool.shrink()
 
     def load(self, sink: str, number: int) -> Batch | None:
         """A batch to deliver; None if it is gone or was found damaged."""
@@ -185,59 +165,47 @@ class Ledger:
             return decode(body or b"", Batch)
         except Undecodable:
             if body is not None:
-                self._keep_damaged(body, "batch")
-            with transaction(self._spool):
+                self._spool.set_aside(body, "batch")
+            with self._spool.transaction():
                 finished = self.backlog.finish(sink, number, stored=False)
-            self._count(sink, finished, "spool_damaged")
+            self._figures.count_loss(sink, finished, "spool_damaged")
             return None
 
     def delivered(self, sink: str, number: int) -> None:
-        with transaction(self._spool):
+        with self._spool.transaction():
             finished = self.backlog.finish(sink, number, stored=True)
-        self._count(sink, finished, None)
+        self._figures.count_delivery(sink, finished)
 
     def refused(self, sink: str, waiting: Waiting, batch: Batch, reason: str) -> None:
-        with transaction(self._spool):
+        with self._spool.transaction():
             self.backlog.isolate(sink, waiting, batch, reason)
 
     def figures(self) -> Figures:
         figures = self._figures
         figures.pending = self._windows.events + self.backlog.events()
-        if (version := self._pragma("data_version")) != self._data_version:
-            self._data_version = version
-            self._write_off("discarded")  # by `spystats spool`, the only other writer
+        if self._spool.changed_by_others():
+            figures.write_off("discarded")  # by `spystats spool` or `refused`, the only other writers
+        figures.damaged_files = self._spool.damaged_files
         figures.open_series = self._windows.entries
-        figures.spool_bytes = self._used_bytes()
+        figures.spool_bytes = self._spool.used_bytes()
         figures.backlogs = self.backlog.by_sink()
         return msgspec.structs.replace(figures, dropped=figures.dropped.copy())
 
-    @property
-    def _spool(self) -> sqlite3.Connection:
-        assert self._connection is not None
-        return self._connection
-
     def _open(self) -> None:
-        if self._path:
-            salvage.finish_interrupted(self._path)
-            if self._damaged:
-                self._note_damage(salvage.salvage(self._path))
-        self._damaged = False
-        self._connection = spool_file.connect(self._path or ":memory:")
         try:
-            self.journal, self.backlog = Journal(self._connection), Backlog(self._connection)
+            self._spool.open()
             self.descriptions |= self.journal.descriptions()
-            self._data_version = self._pragma("data_version")
             unreadable = self._replay()
-            with transaction(self._spool):
+            with self._spool.transaction():
                 self._requeue_unqueued(self._sinks)
             self._figures.pending = self._windows.events + self.backlog.events()
         except BaseException:
-            self.close()
+            self._spool.close()
             raise
         if not self._opened_before:
             self._figures.accepted = self._figures.pending + unreadable
         self._opened_before = True
-        self._write_off("spool_damaged")
+        self._figures.write_off("spool_damaged")
 
     def _replay(self) -> int:
         """Rebuild the open windows. Returns how many events were unreadable."""
@@ -250,7 +218,7 @@ class Ledger:
                 for changes in decode(body, list[Changes]):
                     self._windows.add(changes)
             except Undecodable:
-                self._keep_damaged(body, "journal")
+                self._spool.set_aside(body, "journal")
                 unreadable[number] = events
         for number in unreadable:
             self.journal.remove(number)
@@ -268,7 +236,7 @@ class Ledger:
 
     def _checkpoint(self, cut: Cut, *, ordered: bool) -> None:
         """Swap the journal for the sealed batches and one entry that holds the rest."""
-        with transaction(self._spool):
+        with self._spool.transaction():
             self.journal.clear(self._windows.levels)
             written = self.journal.append([Changes(cut.kept)]) if cut.kept else 0
             for batch in batches(cut.sealed, ordered=ordered):
@@ -291,55 +259,12 @@ class Ledger:
 
     def _is_full(self) -> bool:
         optional = [sink.name for sink in self._sinks if not sink.required]
-        while self._lacks_room() and not self.backlog.is_empty():
+        while self._spool.lacks_room(self._limits.max_spool_bytes) and not self.backlog.is_empty():
             number = self.backlog.oldest_held_only_by(optional) if optional else None
             if number is None:
                 return True
-            with transaction(self._spool):
+            with self._spool.transaction():
                 shed = {sink: self.backlog.finish(sink, number, stored=False) for sink in optional}
             for sink, finished in shed.items():
-                self._count(sink, finished, "spool_full")
+                self._figures.count_loss(sink, finished, "spool_full")
         return False
-
-    def _lacks_room(self) -> bool:
-        used = self._used_bytes()
-        if used >= self._limits.max_spool_bytes:
-            return True
-        # Even deleting needs space, so the spool must never fill its disk to the brim.
-        if self._path is None or used < 2**20:
-            return False
-        reusable = self._pragma("freelist_count") * spool_file.PAGE_BYTES
-        return shutil.disk_usage(self._path).free + reusable < min(used, _DISK_RESERVE_BYTES)
-
-    def _used_bytes(self) -> int:
-        return (self._pragma("page_count") - self._pragma("freelist_count")) * spool_file.PAGE_BYTES
-
-    def _pragma(self, name: str) -> int:
-        [(value,)] = self._spool.execute(f"PRAGMA {name}")
-        return int(value)
-
-    def _count(self, sink: str, finished: Finished, loss: str | None) -> None:
-        figures = self._figures
-        figures.stored += finished.stored_events
-        if loss is None:
-            figures.stored_rows[sink] += finished.rows
-            return
-        figures.dropped[loss] += finished.lost_events
-        if finished.rows and not figures.dropped_rows[sink]:
-            log.warning("dropping a sink's rows", sink=sink, cause=loss)
-        figures.dropped_rows[sink] += finished.rows
-
-    def _write_off(self, cause: str) -> None:
-        figures = self._figures
-        if (missing := figures.accepted - figures.stored - figures.pending - figures.dropped.total()) > 0:
-            figures.dropped[cause] += missing
-
-    def _keep_damaged(self, body: bytes, what: str) -> None:
-        if self._path:
-            aside = salvage.aside_path(self._path, what)
-            aside.write_bytes(body)
-            self._note_damage(aside)
-
-    def _note_damage(self, aside: Path) -> None:
-        self._figures.damaged_files = [*self._figures.damaged_files[-19:], str(aside)]
-        log.error("spool damaged; what could be read is kept", set_aside=str(aside))

@@ -10,13 +10,16 @@ from pathlib import Path
 import structlog
 
 from spystats.delivery import spool_file
+from spystats.delivery.backoff import Backoff
 from spystats.delivery.courier import Courier, Undelivered
+from spystats.delivery.figures import Figures
 from spystats.delivery.journal import Submission, Verdict
-from spystats.delivery.ledger import Figures, Ledger, Limits
+from spystats.delivery.ledger import Ledger, Limits
 from spystats.delivery.ledger_thread import LedgerThread
 from spystats.delivery.spool_file import SpoolUnavailable
 from spystats.sdk import Recorder, Sink, SpystatsError
 from spystats.sdk.errors import explain, trace
+from spystats.sdk.tally import Changes
 
 log = structlog.get_logger()
 
@@ -51,16 +54,18 @@ class Pipeline:
         self._tasks: list[asyncio.Task[None]] = []
         self._deliveries: dict[str, asyncio.Task[None]] = {}
         self._seals_seen = 0
+        self._complaints = Backoff(first=0, longest=0)
+        self._complained = False
 
     async def configure(self, limits: Limits, sinks: Sequence[Sink]) -> None:
         """Apply settings. A sink that is the same object as before carries on undisturbed."""
-        await self._stop_couriers([name for name, courier in self.couriers.items() if courier.sink not in sinks])
-        await self._ledger(lambda ledger: ledger.configure(limits, sinks))
-        self._window = limits.window
-        self.couriers = {sink.name: self.couriers.get(sink.name) or Courier(sink, self._ledger) for sink in sinks}
-        for name, courier in self.couriers.items():
-            if name not in self._deliveries:
-                self._deliveries[name] = asyncio.create_task(courier.run(), name=f"sink {name}")
+        in_force: Sequence[Sink] = [courier.sink for courier in self.couriers.values()]
+        await self._stop_couriers([sink.name for sink in in_force if sink not in sinks])
+        try:
+            await self._ledger(lambda ledger: ledger.configure(limits, sinks))
+            in_force, self._window = sinks, limits.window
+        finally:
+            self._start_couriers(in_force)
 
     async def saved_state(self, owner: str) -> bytes | None:
         """A collector's latest state, also if the spool has yet to take it."""
@@ -94,6 +99,10 @@ class Pipeline:
         async with self._collecting:
             # While the spool takes nothing, events stay in the recorders, where they still merge.
             if self.error is not None:
+                for recorder in list(self._sources):
+                    with recorder.together():  # hands in buffered input, but keeps it
+                        self._drain(recorder)
+                self._unsaved = self._unsaved or [Submission([Changes()])]  # something to try it with
                 await self._save_unsaved()
             for recorder in list(self._sources):
                 self._drain(recorder)
@@ -123,7 +132,7 @@ class Pipeline:
         for courier in behind:
             name = courier.sink.name
             log.warning("rows stay spooled until the next start", sink=name, rows=backlogs[name].rows)
-        return all(courier.error or courier.last_delivery is None for courier in behind)
+        return all(courier.error for courier in behind)
 
     async def figures(self) -> Figures:
         """The ledger's figures, with what is still on its way there counted as pending."""
@@ -146,6 +155,12 @@ class Pipeline:
             await asyncio.wait([task])
         await self._ledger.close()
 
+    def _start_couriers(self, sinks: Sequence[Sink]) -> None:
+        self.couriers = {sink.name: self.couriers.get(sink.name) or Courier(sink, self._ledger) for sink in sinks}
+        for name, courier in self.couriers.items():
+            if name not in self._deliveries:
+                self._deliveries[name] = asyncio.create_task(courier.run(), name=f"sink {name}")
+
     async def _stop_couriers(self, names: list[str]) -> None:
         tasks = [self._deliveries.pop(name) for name in names]
         for name, task in zip(names, tasks, strict=True):
@@ -155,8 +170,13 @@ class Pipeline:
             await asyncio.wait(tasks, timeout=_SINK_CLOSE_SECONDS)
 
     def _drain(self, recorder: Recorder, *, force: bool = False) -> None:
-        if changes := recorder.drain(force=force):
-            self._unsaved.append(Submission([changes], self._sources[recorder]))
+        owner = self._sources[recorder]
+        try:
+            if changes := recorder.drain(force=force):
+                self._unsaved.append(Submission([changes], owner))
+        except Exception as error:  # from one of its `before_drain` hooks
+            if self._complaints.worth_logging(owner):
+                log.error("collector can't be drained", collector=owner, error=explain(error), **trace(error))
 
     async def _save_unsaved(self) -> None:
         if not (saving := list(self._unsaved)):
@@ -244,9 +264,12 @@ class Pipeline:
                 courier.wake()
 
     def _note(self, error: Exception | None) -> None:
-        if error is not None and self.error is None:
+        # A full spool opens and closes again with every batch that is delivered.
+        if error is not None and self._complaints.worth_logging("spool"):
+            self._complained = True
             log.error("spool takes nothing; senders are held back", error=explain(error), **trace(error))
-        elif error is None and self.error is not None:
+        elif error is None and self._complained:
+            self._complained = False
             log.info("spool takes events again")
         self.error = None if error is None else explain(error)
 

@@ -4,12 +4,14 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from spystats.delivery import spool_file
 
-_MOST_PROBES = 1_000_000
+_MOST_MISSES = 2_000
+_UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError)
 
 
 def is_damage(error: BaseException) -> bool:
@@ -71,21 +73,18 @@ def _open_damaged(path: Path, empty_spool: Path) -> sqlite3.Connection:
 
 
 def _readable_rows(damaged: sqlite3.Connection, table: str, key: str) -> Iterator[tuple[Any, ...]]:
-    """Read from each end up to a fault, then ask for the rows between one by one. May repeat rows."""
-    edges = [0, _MOST_PROBES]
-    for end, direction in enumerate(("ASC", "DESC")):
-        with suppress(sqlite3.DatabaseError, UnicodeDecodeError, MemoryError):
+    """Read from each end up to a fault, then step over it by asking for rows one by one. May repeat rows."""
+    for direction, step in (("ASC", 1), ("DESC", -1)):
+        edge = 0
+        with suppress(*_UNREADABLE):
             for row in damaged.execute(f"SELECT * FROM {table} ORDER BY {key} {direction}"):
-                edges[end] = row[0]
+                edge = row[0]
                 yield row
             return
-    if key != "id":
-        return
-    low, high = edges
-    if low == 0:
-        low = max(0, high - _MOST_PROBES)
-    elif high == _MOST_PROBES:
-        high += low
-    for number in range(low + 1, min(high, low + _MOST_PROBES)):
-        with suppress(sqlite3.DatabaseError, UnicodeDecodeError, MemoryError):
-            yield from damaged.execute(f"SELECT * FROM {table} WHERE id = ?", [number])
+        for number in count(edge + step, step) if key == "id" else ():
+            if abs(number - edge) > _MOST_MISSES:
+                break
+            with suppress(*_UNREADABLE):
+                for row in damaged.execute(f"SELECT * FROM {table} WHERE id = ?", [number]):
+                    edge = number
+                    yield row

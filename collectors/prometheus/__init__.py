@@ -6,8 +6,8 @@ from typing import Annotated
 import aiohttp
 import msgspec
 
-from spystats.collectors.common.recording import Metrics, breathe, describe_all, own_name
 from spystats.collectors.common.http import HttpSettings
+from spystats.collectors.common.recording import Metrics, breathe, describe_all, own_name
 from spystats.collectors.prometheus.scrape import Scrape
 from spystats.sdk import ByteSize, Recorder, Sampler, SpystatsError
 

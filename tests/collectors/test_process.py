@@ -143,9 +143,19 @@ def test_a_cgroups_files_become_levels_and_increases(running, tmp_path):
         rows = collector.sample()
     assert by_key(rows) == pytest.approx(
         {
-            "cpu_seconds": 2, "cpu_periods": 20, "throttled_periods": 2, "throttled_seconds": 0.002,
-            "cpu_limit": 1.5, "memory_bytes": 9000, "working_set_bytes": 7000, "swap_bytes": 0, "oom_kills": 2,
-            "tasks": 4, "read_bytes": 220, "written_bytes": 2, "stalled_seconds": 2,
+            "cpu_seconds": 2,
+            "cpu_periods": 20,
+            "throttled_periods": 2,
+            "throttled_seconds": 0.002,
+            "cpu_limit": 1.5,
+            "memory_bytes": 9000,
+            "working_set_bytes": 7000,
+            "swap_bytes": 0,
+            "oom_kills": 2,
+            "tasks": 4,
+            "read_bytes": 220,
+            "written_bytes": 2,
+            "stalled_seconds": 2,
         }
     )
     assert ("cgroup.stalled_seconds", tags(resource="cpu")) in values(rows)

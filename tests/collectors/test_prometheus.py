@@ -52,7 +52,12 @@ def test_counters_histograms_and_summaries_are_stored_as_increases(running, site
         ("hits_total", tags(path='a "b"\\\n} 1')): 3,
         ("took_seconds_bucket", tags(le="0.5")): 1,
         ("took_seconds_bucket", tags(le="+Inf")): 2,
-        "took_seconds_count": 2, "took_seconds_sum": 2.25, "size_count": 1, "size_sum": 10, "depth": -2.5, **UP,
+        "took_seconds_count": 2,
+        "took_seconds_sum": 2.25,
+        "size_count": 1,
+        "size_sum": 10,
+        "depth": -2.5,
+        **UP,
     }
     assert [row.world for row in rows if row.stat_key == "hits_total"] == ["eu"]
     assert not undocumented("prometheus", UP)

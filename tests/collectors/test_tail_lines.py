@@ -44,9 +44,21 @@ def test_each_kind_of_metric_is_made_from_the_same_lines(read):
     rows = read(CLEAN + "Server started\nchatter\n", pattern=PATTERN, metrics=metrics)
     assert {key: value for key, value in values(rows).items() if ":p" not in key} == pytest.approx(
         {
-            "breaks": 3, "broke.stone": 1, "broke.dirt": 2, "dirt": 1, "last": 1.5, "grown": 2, "starts": 1,
-            ("seconds", tags(block="stone")): 0.005, ("seconds", tags(block="dirt")): 0.0085,
-            "time:count": 3, "time:sum": 13.5, "time:min": 1.5, "time:max": 7, "players": 2, "stone": 5,
+            "breaks": 3,
+            "broke.stone": 1,
+            "broke.dirt": 2,
+            "dirt": 1,
+            "last": 1.5,
+            "grown": 2,
+            "starts": 1,
+            ("seconds", tags(block="stone")): 0.005,
+            ("seconds", tags(block="dirt")): 0.0085,
+            "time:count": 3,
+            "time:sum": 13.5,
+            "time:min": 1.5,
+            "time:max": 7,
+            "players": 2,
+            "stone": 5,
         }
     )
     assert {row.uuid for row in rows if row.stat_key == "broke.dirt"} == {"Zoë", "al"}

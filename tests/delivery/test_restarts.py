@@ -110,7 +110,7 @@ def test_shutdown_has_a_deadline_and_leaves_the_rest_spooled(start_agent, mysql)
         wait_for(lambda: mysql.fetch("SHOW TABLES LIKE 'spy_receipts'"))
         proxy.silent = True
         agent.post({"key": "kept"})
-        agent.stop()
+        assert agent.stop() == 75
         assert agent.log_events("rows stay spooled until the next start")[0]["rows"] == 1
         proxy.silent = False
         assert agent.start().stop() == 0
