@@ -41,7 +41,15 @@ def write_log(path, format_, lines):
             method, status = dice.choice(["GET"] * 4 + ["POST"]), dice.choice([200] * 6 + [304, 404, 500])
             size, page = dice.randrange(50_000), f"/items/{dice.randrange(10_000)}"
             if format_ == "json":
-                fields = {"time": at, "method": method, "path": page, "status": status, "bytes": size, "agent": AGENT}
+                exact = f"{at[:19]}.{number % LINES_PER_SECOND * 10:03}Z"
+                fields = {
+                    "time": exact,
+                    "method": method,
+                    "path": page,
+                    "status": status,
+                    "bytes": size,
+                    "agent": AGENT,
+                }
                 file.write(json.dumps(fields) + "\n")
             else:
                 file.write(

@@ -10,7 +10,10 @@ import msgspec
 Columns = dict[str, list[Any]]
 """For each field, its value in each line that matched: None where it has none."""
 
-Cutter = Callable[[Sequence[str], Callable[[str], None]], tuple[int, Columns]]
+Reject = Callable[..., None]
+"""Takes a reason and, if not one, the number of events."""
+
+Cutter = Callable[[Sequence[str], Reject], tuple[int, Columns]]
 """Given lines and a way to reject one, returns how many matched, and their fields."""
 
 # What Apache escapes with a backslash, nginx writes as \x22; the first branch is the quick one.
@@ -27,11 +30,10 @@ COMBINED_FIELDS = tuple(re.compile(_COMBINED + _COMBINED_END).groupindex)
 def by_pattern(pattern: re.Pattern[str], fields: Collection[str], misfit: str | None = None) -> Cutter:
     """`misfit` is the reason for rejecting a line that does not match; without it, such a line is no fault."""
 
-    def cut(lines: Sequence[str], reject: Callable[[str], None]) -> tuple[int, Columns]:
+    def cut(lines: Sequence[str], reject: Reject) -> tuple[int, Columns]:
         matches = list(filter(None, map(pattern.search, lines)))
-        if misfit:
-            for _ in range(len(lines) - len(matches)):
-                reject(misfit)
+        if misfit and len(matches) < len(lines):
+            reject(misfit, len(lines) - len(matches))
         return len(matches), {field: list(map(itemgetter(pattern.groupindex[field]), matches)) for field in fields}
 
     return cut
@@ -57,7 +59,7 @@ def as_json(fields: Collection[str]) -> Cutter:
     )
     decode = msgspec.json.Decoder(line_type).decode
 
-    def cut(lines: Sequence[str], reject: Callable[[str], None]) -> tuple[int, Columns]:
+    def cut(lines: Sequence[str], reject: Reject) -> tuple[int, Columns]:
         objects: list[Any] = []
         decoded = map(decode, lines)
         while True:

@@ -1,13 +1,13 @@
 """From the text of a log to a recorder."""
 
-from collections.abc import Callable, Sequence
-from itertools import compress
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from spystats.collectors.tail.formats import Columns, Cutter
+from spystats.collectors.tail.formats import Columns, Cutter, Reject
 from spystats.collectors.tail.metrics import Metric, MetricWriter
 from spystats.collectors.tail.times import TimeReader
-from spystats.sdk import Recorder, Rejected
+from spystats.sdk import Recorder
 from spystats.sdk.events import record_documents
 
 
@@ -41,31 +41,30 @@ class LineReader:
         for cut, writers in self._rules:
             matched, columns = cut(lines, reject)
             self._matched += matched
-            if self._time_field:
-                columns, times, starts = self._dated(columns, columns[self._time_field], reject)
-            else:
-                times = starts = [self._out.clock()] * matched
-            for writer in writers if times else ():
-                writer.write(columns, times, starts, reject)
+            if not matched:
+                continue
+            for some, times in self._by_window(columns, matched, reject):
+                for writer in writers:
+                    writer.write(some, times, reject)
         self._out.report("lines_read", self._read)
         self._out.report("lines_matched", self._matched)
 
-    def _dated(
-        self, columns: Columns, written: list[Any], reject: Callable[..., None]
-    ) -> tuple[Columns, list[float], list[float]]:
-        """The lines whose time can be read, with those times and the starts of their windows."""
-        times, faults = {}, {}
-        for value in set(written):
-            try:
-                times[value] = self._times.read(value)
-            except Rejected as error:
-                faults[value] = str(error)
-        if faults:
-            usable = [value in times for value in written]
-            for value in filter(faults.__contains__, written):
+    def _by_window(self, columns: Columns, lines: int, reject: Reject) -> Iterator[tuple[Columns, list[float]]]:
+        """For each window, its lines and their times. A line whose time can't be read is in none."""
+        if not self._time_field:
+            yield columns, [self._out.clock()] * lines
+            return
+        written, window = columns[self._time_field], getattr(self._out, "window", 1)
+        read, faults = self._times.read_all(set(written))
+        if not faults and min(read.values()) // window == max(read.values()) // window:
+            yield columns, list(map(read.__getitem__, written))
+            return
+        windows = defaultdict(list)
+        for line, value in enumerate(written):
+            if value in faults:
                 reject(faults[value])
-            columns = {field: list(compress(column, usable)) for field, column in columns.items()}
-            written = list(compress(written, usable))
-        window = getattr(self._out, "window", 1)
-        starts = {value: time // window * window for value, time in times.items()}
-        return columns, list(map(times.__getitem__, written)), list(map(starts.__getitem__, written))
+            else:
+                windows[read[value] // window].append(line)
+        for chosen in windows.values():
+            some = {field: list(map(column.__getitem__, chosen)) for field, column in columns.items()}
+            yield some, list(map(read.__getitem__, some[self._time_field]))

@@ -1,14 +1,16 @@
 """Turning the fields of lines into events."""
 
+import math
 import re
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import compress, repeat
 from typing import Any, Literal
 
-from spystats.collectors.tail.formats import Columns
+from spystats.collectors.tail.formats import Columns, Reject
 from spystats.sdk import Bound, ConfigError, Recorder, Rejected, Settings
 from spystats.sdk.errors import excerpt
 from spystats.sdk.series import Series
@@ -70,72 +72,69 @@ class MetricWriter:
         self._series: dict[tuple[Any, ...], Series | None] = {}
         self._series_bytes = 0
 
-    def write(self, columns: Columns, times: list[float], starts: list[float], reject: Callable[..., None]) -> None:
-        """`starts` are the windows of `times`."""
+    def write(self, columns: Columns, times: Sequence[float], reject: Reject) -> None:
+        """`times` all lie in one window."""
         metric = self._metric
+        used = [times, *(columns[field] for field in metric.series_fields)]
         values = columns[metric.value] if metric.value else None
-        gathered = metric.kind in ("count", "observe")
-        dated = zip(starts if gathered else times, *(columns[field] for field in metric.series_fields), strict=True)
         tests = [_matching(pattern, columns[field]) for field, pattern in metric.where.items()]
-        if values is not None and not _NO_VALUE.isdisjoint(values):
-            tests.append([value not in _NO_VALUE for value in values])
-        groups: Iterable[tuple[Any, ...]] = dated
         if tests:
-            wanted = list(map(all, zip(*tests, strict=True))) if len(tests) > 1 else tests[0]
-            groups, values = compress(groups, wanted), values and list(compress(values, wanted))
-        if values is not None and metric.kind != "distinct":
-            groups, values = self._with_numbers(groups, values, reject)
-        if gathered:
-            self._gather(groups, values, reject)
+            wanted = list(map(all, zip(*tests, strict=True)))
+            used, values = [_only(column, wanted) for column in used], values and _only(values, wanted)
+        if values is not None:
+            values, usable = self._checked(values, reject)
+            if usable is not None:
+                used, values = [_only(column, usable) for column in used], _only(values, usable)
+        times, *fields = used
+        if times and metric.kind in ("count", "observe"):
+            self._gather(times, fields, values, reject)
             return
-        for (time, *fields), value in zip(groups, repeat(None) if values is None else values, strict=False):
-            if series := self._series_for(tuple(fields), 1, reject):
+        for (time, *texts), value in zip(zip(*used, strict=True), values or repeat(None), strict=False):
+            if series := self._series_for(tuple(texts), 1, reject):
                 getattr(Bound(self._out, series), metric.kind)(value, time)
 
-    def _with_numbers(
-        self, groups: Iterable[tuple[Any, ...]], values: list[Any], reject: Callable[..., None]
-    ) -> tuple[Iterable[tuple[Any, ...]], list[float]]:
+    def _checked(self, values: list[Any], reject: Reject) -> tuple[list[Any], list[bool] | None]:
+        """The values as the verb takes them and, unless all are usable, which are."""
+        if self._metric.kind == "distinct":
+            return values, [value not in _NO_VALUE for value in values]
         scale = self._metric.scale
-        try:
+        with suppress(ValueError, TypeError, OverflowError):
             numbers = list(map(float, values)) if scale == 1 else [float(value) * scale for value in values]
-            if sum(map(abs, numbers)) <= MAX_VALUE:  # false with a NaN too
-                return groups, numbers
-        except (ValueError, OverflowError):
-            pass
-        usable, numbers = [], []
-        for group, value in zip(groups, values, strict=True):
+            if math.hypot(*numbers) <= MAX_VALUE:  # false with a NaN too
+                return numbers, None
+        checked: list[float | None] = []
+        for value in values:
             try:
-                numbers.append(number(float(value) * scale))
-                usable.append(group)
+                checked.append(None if value in _NO_VALUE else number(float(value) * scale))
             except (ValueError, OverflowError, Rejected):
+                checked.append(None)
                 reject(f"{self._metric.value} is {excerpt(value)}, not a number such as 1234.5")
-        return usable, numbers
+        return checked, [value is not None for value in checked]
 
     def _gather(
-        self, groups: Iterable[tuple[Any, ...]], numbers: Sequence[float] | None, reject: Callable[..., None]
+        self, times: Sequence[float], fields: list[Sequence[Any]], numbers: list[float] | None, reject: Reject
     ) -> None:
-        by_group: dict[tuple[Any, ...], list[float]] = defaultdict(list)
+        # Each pass over the lines is a loop in C, and makes no tuples unless it must.
+        groups = fields[0] if len(fields) == 1 else zip(*fields, strict=True) if fields else repeat((), len(times))
+        by_group: dict[Any, list[float]] = defaultdict(list)
         if numbers is None:
-            sizes: dict[tuple[Any, ...], int] = Counter(groups)
+            sizes: dict[Any, int] = Counter(groups)
         else:
-            for group, value in zip(groups, numbers, strict=True):
-                by_group[group].append(value)
+            deque(map(list.append, map(by_group.__getitem__, groups), numbers), maxlen=0)
             sizes = {group: len(values) for group, values in by_group.items()}
-        tallies: dict[float, Tally] = {}
+        tally = Tally(times[0])
         for group, events in sizes.items():
-            if series := self._series_for(group[1:], events, reject):
-                if (tally := tallies.get(group[0])) is None:
-                    tally = tallies[group[0]] = Tally(group[0])
+            if series := self._series_for((group,) if len(fields) == 1 else group, events, reject):
                 tally.events += events
                 if self._metric.kind == "observe":
                     tally.observations.setdefault(series, Observations()).values += array("d", by_group[group])
                 else:
                     amount = events if numbers is None else sum(by_group[group])
                     tally.counts[series] = tally.counts.get(series, 0.0) + amount
-        for tally in tallies.values():
+        if tally.events:
             self._out.merge(tally)
 
-    def _series_for(self, fields: tuple[Any, ...], events: int, reject: Callable[..., None]) -> Series | None:
+    def _series_for(self, fields: tuple[Any, ...], events: int, reject: Reject) -> Series | None:
         try:
             series = self._series[fields]
         except KeyError:
@@ -166,3 +165,7 @@ class MetricWriter:
 def _matching(pattern: re.Pattern[str], column: list[Any]) -> list[bool]:
     verdicts = {value: bool(pattern.fullmatch("" if value is None else str(value))) for value in set(column)}
     return list(map(verdicts.__getitem__, column))
+
+
+def _only(column: Sequence[Any], wanted: list[bool]) -> list[Any]:
+    return list(compress(column, wanted))

@@ -2,16 +2,20 @@
 
 import re
 import time
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
 
 from spystats.sdk import ConfigError, Rejected
 from spystats.sdk.errors import excerpt
-from spystats.sdk.values import unix_time
+from spystats.sdk.values import EARLIEST_TIME, LATEST_TIME, unix_time
 
 COMBINED_FORMAT = "%d/%b/%Y:%H:%M:%S %z"
 
 _PER_SECOND = {"unix": 1, "unix_ms": 1e3, "unix_us": 1e6, "unix_ns": 1e9}
 _UNIX = re.compile(r"\d{9,}(?:\.\d*)?")
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _MOST_MINUTES = 10_000
 
 
@@ -31,8 +35,23 @@ class TimeReader:
             except (ValueError, re.error) as error:
                 raise ConfigError(f'key "time_format": {error}') from None
 
-    def read(self, value: object) -> float:
-        """Unix seconds."""
+    def read_all(self, values: Collection[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
+        """The Unix seconds of some values, and what is wrong with the others."""
+        if not self._format:
+            # With milliseconds every line has a time of its own, so the usual form is read in bulk.
+            with suppress(ValueError, TypeError, OverflowError):
+                seconds = list(map(timedelta.total_seconds, map(_EPOCH.__rsub__, map(datetime.fromisoformat, values))))
+                if min(seconds) >= EARLIEST_TIME and max(seconds) <= LATEST_TIME:
+                    return dict(zip(values, seconds, strict=True)), {}
+        read, faults = {}, {}
+        for value in values:
+            try:
+                read[value] = self._read(value)
+            except Rejected as error:
+                faults[value] = str(error)
+        return read, faults
+
+    def _read(self, value: object) -> float:
         try:
             if self._format == COMBINED_FORMAT and isinstance(value, str):
                 return unix_time(self._by_minute(value))

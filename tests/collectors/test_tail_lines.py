@@ -167,6 +167,7 @@ def test_a_line_goes_to_the_window_of_its_own_time(read, written, settings):
         "each": "2026-07-01 12:00:05",
     }
     assert "the time 'yesterday' does not fit" in read.intake.last_rejection
+    assert read(f"{written}\n", window=60, pattern="(?P<at>.+)", time="at", metrics=metrics, **settings) == rows
 
 
 @pytest.mark.parametrize("days_ago", [0, 1, 200, 360])
