@@ -1,7 +1,7 @@
 from fnmatch import fnmatch
 from typing import NamedTuple
 
-from spystats.collectors.common.recording import own_name
+from spystats.collectors.common.recording import Metrics, describe_all, own_name
 from spystats.db import DatabaseError, MysqlSettings
 from spystats.sdk import Recorder, Sampler
 
@@ -42,6 +42,13 @@ FIGURES = {
     "mysql.galera.queue": Figure("wsrep_local_recv_queue", False, None, "Write sets waiting to be applied."),
     "mysql.galera.conflicts": Figure("wsrep_local_cert_failures", True, None, "Commits lost to another node."),
 }
+METRICS: Metrics = {
+    **{key: (figure.unit, figure.description) for key, figure in FIGURES.items()},
+    "mysql.up": (None, "1 if the server answered, otherwise 0."),
+    "mysql.commands": (None, "Statements, by command."),
+    "mysql.replica.running": (None, "1 if the replica both receives and applies changes, otherwise 0."),
+    "mysql.replica.lag_seconds": ("s", "How far the replica is behind its source."),
+}
 COMMANDS = ("select", "insert", "update", "delete", "replace", "commit", "rollback")
 _SWITCHES = {"ON": 1, "YES": 1, "OFF": 0, "NO": 0}
 
@@ -53,11 +60,12 @@ class MysqlStatus(MysqlSettings, Sampler):
     """Globs of further status variables that only grow, stored as increases under `mysql.status.<name>`."""
     gauges: list[str] = []
     """Globs of further status variables, stored as levels under `mysql.status.<name>`."""
+    replication: bool = False
+    """Also a replica's state and lag. It needs the privilege REPLICA MONITOR, or on MySQL REPLICATION CLIENT."""
 
     async def sample(self, out: Recorder) -> None:
         tags = {"instance": own_name(self, "mysql_status")}
-        out.describe("mysql.up", description="1 if the server answered, otherwise 0.")
-        out.describe("mysql.commands", description="Statements, by command.")
+        describe_all(out, METRICS)
         try:
             status = await self._status()
         except DatabaseError:
@@ -67,7 +75,6 @@ class MysqlStatus(MysqlSettings, Sampler):
         in_cluster = status.get("wsrep_cluster_size")
         for key, figure in FIGURES.items():
             if figure.variable in status and (in_cluster or not key.startswith("mysql.galera.")):
-                out.describe(key, unit=figure.unit, description=figure.description)
                 (out.total if figure.cumulative else out.gauge)(key, status[figure.variable], tags=tags)
         for command in COMMANDS:
             if (runs := status.get(f"com_{command}")) is not None:
@@ -77,6 +84,11 @@ class MysqlStatus(MysqlSettings, Sampler):
                 out.gauge(f"mysql.status.{variable}", value, tags=tags)
             elif _matches(variable, self.counters):
                 out.total(f"mysql.status.{variable}", value, tags=tags)
+        if self.replication:
+            try:
+                await self._measure_replication(out, tags)
+            except DatabaseError as error:
+                out.reject(f"can't measure replication: {error}")
 
     @property
     def time_limit(self) -> float:
@@ -85,6 +97,19 @@ class MysqlStatus(MysqlSettings, Sampler):
 
     async def close(self) -> None:
         await self.database.close()
+
+    async def _measure_replication(self, out: Recorder, tags: dict[str, str | None]) -> None:
+        async with self.database.session() as session:
+            # Each flavour reads only its own comment, and names the columns its own way.
+            result = await session.run("SHOW /*M! ALL REPLICAS */ /*!80022 REPLICA */ STATUS")
+        names = [name.lower().replace("slave", "replica").replace("master", "source") for name in result.columns]
+        for row in result.rows:
+            state = dict(zip(names, row, strict=True))
+            channel = state.get("channel_name") or state.get("connection_name")
+            running = state["replica_io_running"] == state["replica_sql_running"] == "Yes"
+            out.gauge("mysql.replica.running", int(running), label=channel, tags=tags)
+            if (lag := state["seconds_behind_source"]) is not None:
+                out.gauge("mysql.replica.lag_seconds", lag, label=channel, tags=tags)
 
     async def _status(self) -> dict[str, float]:
         async with self.database.session() as session:

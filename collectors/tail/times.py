@@ -40,7 +40,7 @@ class TimeReader:
         if not self._format:
             # With milliseconds every line has a time of its own, so the usual form is read in bulk.
             with suppress(ValueError, TypeError, OverflowError):
-                seconds = list(map(timedelta.total_seconds, map(_EPOCH.__rsub__, map(datetime.fromisoformat, values))))
+                seconds = [(datetime.fromisoformat(value) - _EPOCH).total_seconds() for value in values]
                 if min(seconds) >= EARLIEST_TIME and max(seconds) <= LATEST_TIME:
                     return dict(zip(values, seconds, strict=True)), {}
         read, faults = {}, {}

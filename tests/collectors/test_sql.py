@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from spystats.collectors.mysql_status import FIGURES, MysqlStatus
+from spystats.collectors.mysql_status import FIGURES, METRICS, MysqlStatus
 from spystats.collectors.sql import Sql
 from spystats.sdk import ConfigError, SpystatsError
 from support.collecting import tags, undocumented, values
-from support.mysql_server import PASSWORD
+from support.mysql_server import PASSWORD, MysqlServer
 from support.ports import free_port
 from support.waiting import wait_for
 
@@ -105,7 +105,7 @@ def test_the_servers_own_counters_need_no_privilege(running, mysql):
     assert keys == {key for key in FIGURES if "galera" not in key} | {
         *("mysql.up", "mysql.commands", "mysql.status.handler_write", "mysql.status.open_files")
     }
-    assert not undocumented("mysql_status", keys | set(FIGURES))
+    assert not undocumented("mysql_status", keys | set(METRICS))
 
 
 def test_a_dead_server_is_recorded_as_down_under_the_collectors_name(running):
@@ -114,3 +114,23 @@ def test_a_dead_server_is_recorded_as_down_under_the_collectors_name(running):
         collector.sample()
     assert PASSWORD not in str(failure.value)
     assert values(collector.rows()) == {("mysql.up", tags(instance="replica")): 0}
+
+
+def test_a_replicas_state_and_lag_are_measured(running, flavour):
+    source_options = ["--log-bin=changes", "--server-id=2"]
+    with MysqlServer(flavour, source_options) as source, MysqlServer(flavour) as replica:
+        url = f"mysql://spy:{PASSWORD}@127.0.0.1:{replica.port}"
+        collector = running(MysqlStatus(url=url, replication=True, include=["mysql.replica.*"]))
+        assert collector.sample(allow_rejected=True) == []
+        assert "can't measure replication" in collector.intake.last_rejection
+        replica.admin(f"GRANT {'REPLICATION CLIENT' if flavour == 'mysql' else 'REPLICA MONITOR'} ON *.* TO spy@'%'")
+        collector.run(collector.collector.close())  # privileges apply to new connections
+        source.admin("GRANT REPLICATION SLAVE ON *.* TO spy@'%'")
+        change, word = ("REPLICATION SOURCE", "SOURCE") if flavour == "mysql" else ("MASTER", "MASTER")
+        login = {"HOST": "127.0.0.1", "PORT": source.port, "USER": "spy", "PASSWORD": PASSWORD, "DELAY": 3600}
+        options = [f"{word}_{name} = {value!r}" for name, value in login.items()]
+        replica.admin(f"CHANGE {change} TO {', '.join(options + ['SOURCE_SSL = 1'] * (flavour == 'mysql'))}")
+        assert values(collector.sample()) == {"mysql.replica.running": 0}
+        replica.admin("START REPLICA")
+        wait_for(lambda: values(collector.sample()).get("mysql.replica.lag_seconds", 0) > 0)
+        assert values(collector.sample())["mysql.replica.running"] == 1

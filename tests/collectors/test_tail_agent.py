@@ -119,3 +119,20 @@ def test_nginx_requests_are_counted_through_logrotate_and_a_reload(make_agent, s
         tags(path="/a", status="200"),
         tags(path="/missing", status="404"),
     }
+
+
+def test_a_backlog_larger_than_the_recorder_holds_is_read_without_loss(start_agent, sqlite, tmp_path):
+    lines, padding = 3000, "x" * 25_000
+    (tmp_path / "app.log").write_text("".join(f"{number}{padding}\n" for number in range(lines)))
+    table = f"""
+        [[collectors]]
+        type = "tail"
+        files = ["{tmp_path}/app.log"]
+        start = "beginning"
+        pattern = '(?P<label>.+)'
+        metrics = [{{ key = "lines", by = ["label"] }}]
+        """
+    agent = start_agent(sqlite.sink, table)
+    wait_for(lambda: sqlite.row_count() >= lines, 90, agent.status)
+    assert agent.stop() == 0
+    assert sqlite.sums() == {"lines": lines}
