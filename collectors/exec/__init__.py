@@ -55,7 +55,7 @@ class Exec(Sampler):
             )
         except OSError as error:
             raise SpystatsError(f"can't run the command: {error.filename}: {error.strerror}") from None
-        output = ended.stdout.removeprefix(codecs.BOM_UTF8)
+        output = ended.stdout.removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
         if ended.fault:
             output = output[: output.rfind(b"\n") + 1]  # the rest may be half a line
         if _SPANS_LINES.match(output):

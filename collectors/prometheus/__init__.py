@@ -73,6 +73,8 @@ class Prometheus(HttpSettings, Sampler):
                 del lines[0]
                 out.drop("line_too_long")
             yield lines
+        if "\r" in rest.rstrip():
+            raise SpystatsError(f"{self.origin}: its lines end in CR, where the format has LF")
         if len(rest) > MAX_LINE_LENGTH:
             out.drop("line_too_long")
         elif rest and ("Content-Length" in response.headers or "Transfer-Encoding" in response.headers):

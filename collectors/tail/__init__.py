@@ -17,6 +17,7 @@ from spystats.collectors.common.recording import breathe
 from spystats.collectors.tail import formats
 from spystats.collectors.tail.follower import Follower, Saved
 from spystats.collectors.tail.lines import LineReader, Rule
+from spystats.collectors.tail.log_file import Place
 from spystats.collectors.tail.metrics import Metric
 from spystats.collectors.tail.times import COMBINED_FORMAT, TimeReader
 from spystats.sdk import ByteSize, ConfigError, Duration, Listener, Recorder
@@ -28,6 +29,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 _LAST_READ_SECONDS = 1
+_UNENDED_SECONDS = 10
 
 
 class Tail(Listener):
@@ -131,7 +133,7 @@ class _Run:
         self._reader = reader
         self._out = out
         self._stopping = asyncio.Event()
-        self._warned_of_encoding = False
+        self._warnings: set[str] = set()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -153,12 +155,16 @@ class _Run:
         self._out.state.update(msgspec.to_builtins(self._follower.saved()))
         self._out.report("files", len(self._follower))
         self._out.report("files_behind", self._follower.behind)
+        unended = self._follower.unended(_UNENDED_SECONDS)
+        self._out.report("unended_lines", len(unended))
+        if unended:
+            self._warn_once("last line is not counted until it has a line end", _shown(unended[0]))
 
     async def _read(self, go_on: Callable[[], bool]) -> None:
         while self._follower.waiting:
             name, pieces = await self._in_thread(self._follower.read)
             for lines, too_long, place in pieces:
-                source = place.path.decode(errors="replace")
+                source = _shown(place)
                 with self._out.together():
                     self._reader.record(self._decode(lines, source), source)
                     self._out.state["files"][name] = msgspec.to_builtins(place)
@@ -176,12 +182,15 @@ class _Run:
 
     def _decode(self, lines: bytes, source: str) -> str:
         text = lines.removeprefix(codecs.BOM_UTF8).decode(self._settings.encoding, "replace")
-        if "\ufffd" in text and not self._warned_of_encoding:
-            self._warned_of_encoding = True
-            log.warning(
-                "undecodable bytes read as \ufffd; set `encoding` if the log has another",
-                collector=self._settings.name,
-                file=source,
-                encoding=self._settings.encoding,
-            )
+        if "\ufffd" in text:
+            self._warn_once("undecodable bytes read as U+FFFD; set `encoding` if the log has another", source)
         return text
+
+    def _warn_once(self, event: str, file: str) -> None:
+        if event not in self._warnings:
+            self._warnings.add(event)
+            log.warning(event, collector=self._settings.name, file=file)
+
+
+def _shown(place: Place) -> str:
+    return place.path.decode(errors="replace")

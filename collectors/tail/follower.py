@@ -64,6 +64,15 @@ class Follower:
         """How many readable logs have lines waiting."""
         return sum(self._logs[name].place.path not in self._faults for name in self.waiting)
 
+    def unended(self, seconds: float) -> list[Place]:
+        """The logs whose last line has been without its line end for this long."""
+        since = (time.time() - seconds) * 1e9
+        return [
+            log.place
+            for log in self._logs.values()
+            if log.read_at and log.read_at[0] > log.place.offset and log.read_at[1] < since
+        ]
+
     def saved(self) -> Saved:
         return Saved(list(self._globs), {name: log.place for name, log in (self._missing | self._logs).items()})
 

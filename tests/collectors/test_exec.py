@@ -1,6 +1,7 @@
 import asyncio
 import sys
 from contextlib import suppress
+from operator import methodcaller
 
 import psutil
 import pytest
@@ -34,7 +35,14 @@ def is_gone(pid):
     "text", [STATSD, "\n".join(EVENTS) + "\n", f"{EVENTS[0]}\ncold:-5|g\n", "[\n  " + ",\n  ".join(EVENTS) + "\n]\n"]
 )
 @pytest.mark.parametrize(
-    "saved", [str, str.rstrip, lambda text: text.replace("\n", "\r\n"), "\ufeff{}".format, "\n{}\n\n".format]
+    "saved",
+    [
+        str,
+        str.rstrip,
+        *(methodcaller("replace", "\n", end) for end in ("\r\n", "\r")),
+        "\ufeff{}".format,
+        "\n{}\n\n".format,
+    ],
 )
 def test_statsd_lines_and_json_events_give_the_same_rows(printing, text, saved):
     command = printing(saved(text))

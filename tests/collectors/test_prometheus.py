@@ -158,6 +158,7 @@ def test_a_page_that_breaks_off_gives_no_half_number(running, site, framing):
         ({"body": "#\n" * 1000}, {"max_body": 1000}, "raise max_body"),
         ({"body": "a 1\nb 1\nc 1\n"}, {"max_series": 2}, "raise max_series"),
         ({"raw": b"SSH-2.0\r\n\r\n"}, {}, "not HTTP"),
+        ({"body": "# TYPE a gauge\ra 1\r"}, {}, "end in CR"),
         (None, {}, "connection refused"),
     ],
 )

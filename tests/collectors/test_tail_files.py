@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from spystats.collectors.tail import Tail, follower
 from spystats.sdk import SpystatsError
@@ -153,6 +154,16 @@ def test_a_half_written_line_waits_for_its_end_even_across_a_restart(logs):
     logs.start()
     logs.append("34\n")
     assert logs.settle() == {"1234": 1}
+
+
+def test_a_line_that_stays_without_its_end_is_pointed_out(logs):
+    logs.append("line saved_by_an_editor")
+    os.utime(logs.log, (1e9, 1e9))
+    with capture_logs() as logged:
+        logs.start(start="beginning")
+        assert logs.settle() == {}
+    assert [("line end" in event["event"], event["file"]) for event in logged] == [(True, str(logs.log))]
+    assert logs.tail.intake.figures["unended_lines"] == 1
 
 
 def test_lines_written_just_before_the_stop_are_read(started):
