@@ -39,7 +39,7 @@ class Trial:
                 try:
                     await (self._listen(bench, seconds) if self._listens else self._sample(bench, runs))
                 finally:
-                    self.rows += bench.rows(allow_rejected=True)
+                    self.rows = _with_newer_gauges(self.rows, bench.rows(allow_rejected=True))
             except Exception as error:
                 self.health.note(error)
             await self.runner.end()
@@ -69,7 +69,7 @@ class Trial:
             await bench.out.commit()
             if runs is None and bench.has_totals:
                 # A total needs a second reading, which brings newer gauges too.
-                self.rows += [row for row in bench.rows(allow_rejected=True) if row.kind != "gauge"]
+                self.rows = bench.rows(allow_rejected=True)
                 runs = 2
             for _ in range((runs or 1) - 1):
                 await asyncio.sleep(pause)
@@ -102,3 +102,11 @@ class Trial:
                 await asyncio.wait([listening], timeout=0.1)
                 await bench.out.commit()
             listening.result()
+
+
+def _with_newer_gauges(earlier: list[Row], later: list[Row]) -> list[Row]:
+    def series(row: Row) -> tuple[object, ...]:
+        return (*row[1:7], row.string_value)
+
+    replaced = {series(row) for row in later if row.kind == "gauge"}
+    return [row for row in earlier if series(row) not in replaced] + later

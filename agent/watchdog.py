@@ -47,7 +47,8 @@ class _ThreadsByPlugin(ThreadPoolExecutor):
 
     def submit(self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
         plugin = running_plugin.get()
-        return (plugin.threads if plugin else super()).submit(work, *arguments, **keywords)
+        submit = plugin.threads.submit if plugin else super().submit
+        return submit(work, *arguments, **keywords)
 
 
 class Watchdog:

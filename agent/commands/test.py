@@ -27,6 +27,7 @@ _ALWAYS_SHOWN = ("stat_time", "stat_key", "numeric_value", "kind")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s TYPE_OR_FILE [KEY=VALUE ...] [options]"
     parser.add_argument("target", metavar="TYPE_OR_FILE", help="a type, a plugin's file, or a name in the config")
     settings = parser.add_argument(
         "settings", nargs="+", metavar="KEY=VALUE", help="such as folder=/tmp, parts=cpu,load or tags.env=test"
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--runs", type=int, metavar="N", help="how often to run a sampler (default: 1, or 2 for totals)"
     )
-    parser.add_argument("--seconds", type=Duration, default=10, help="how long to run a listener (default: 10)")
+    parser.add_argument("--seconds", type=Duration, default=10, metavar="N", help="how long to listen (default: 10)")
     parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
 
 

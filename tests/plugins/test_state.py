@@ -59,10 +59,10 @@ def test_a_run_that_is_left_behind_at_shutdown_is_repeated_whole(make_agent, sql
                     out.count("line")
                     out.state["done"] = True
         """
-    agent = make_agent(sqlite.sink, collector("halfway", gate="gate", timeout="1h"), plugin_dirs=["plugins"])
+    agent = make_agent(sqlite.sink, collector("halfway", gate="gate", timeout=0.2), plugin_dirs=["plugins"])
     write_plugin(agent.folder, "halfway", source)
     agent.start()
-    wait_for((agent.folder / "begun").exists)
+    wait_for(lambda: (agent.folder / "begun").exists() and agent.collector("halfway")["failures"])
     assert agent.stop() == 0
     (agent.folder / "gate").touch()
     agent.start()
@@ -110,7 +110,7 @@ def test_a_run_that_fails_after_moving_its_state_on_loses_nothing():
     assert sums_after_a_failed_run_and_a_good_one(AsItGoes()) == {"line": 3}
 
 
-def test_threads_lose_no_event_and_a_key_gets_its_unit_and_description(make_agent, store):
+def test_threads_lose_no_event_and_a_key_gets_its_unit_and_description(make_agent, mysql):
     source = """
         class Threads(Listener):
             def listen(self, out):
@@ -127,13 +127,13 @@ def test_threads_lose_no_event_and_a_key_gets_its_unit_and_description(make_agen
                 for thread in threads:
                     thread.join()
         """
-    agent = make_agent(store.sink, collector("threads", prefix="web"), plugin_dirs=["plugins"])
+    agent = make_agent(mysql.sink, collector("threads", prefix="web"), plugin_dirs=["plugins"])
     write_plugin(agent.folder, "threads", source)
     agent.start()
     wait_for(lambda: agent.collector("threads")["accepted"] == 120_000, 90)
     assert agent.stop() == 0
-    sums = store.sums()
+    sums = mysql.sums()
     assert (sums["web.hits"], sums["web.size:count"], sums["web.size:sum"]) == (40_000, 40_000, 80_000)
-    assert store.rows("web.level")[-1]["numeric_value"] == 40_000
-    described = store.fetch("SELECT kind, unit, description FROM spy_keys WHERE stat_key = 'web.hits'")
+    assert mysql.rows("web.level")[-1]["numeric_value"] == 40_000
+    described = mysql.fetch("SELECT kind, unit, description FROM spy_keys WHERE stat_key = 'web.hits'")
     assert list(described) == [("count", "requests", 'Café\'s "hits"; 100%')]

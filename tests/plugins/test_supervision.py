@@ -236,6 +236,14 @@ def failing(agent, name, error=""):
     )
 
 
+def test_a_plugin_recovers_once_its_cause_is_gone(agent):
+    failing(agent, "recovers", "FileNotFoundError"), failing(agent, "late", "No module named 'helper'")
+    (agent.folder / "needed").write_text("x")
+    write_plugin(agent.folder, "helper", "KEY = 'late'")
+    wait_for(lambda: agent.store.sums().keys() >= {"recovered", "late"}, 90)
+    assert [agent.collector(name)["error"] for name in ("recovers", "late")] == [None, None]
+
+
 @pytest.mark.parametrize("name", FAILURES)
 def test_a_failure_shows_in_status_and_log_with_the_plugins_own_traceback(agent, name):
     error, line = FAILURES[name]
@@ -267,14 +275,6 @@ def test_the_others_go_on_and_readings_before_an_error_are_kept(agent):
     wait_for(lambda: (sums := agent.store.sums()).get("steady", 0) > before and sums.get("posted") == 1)
     assert agent.collector("steady")["failures"] == 0
     assert agent.store.rows("before.the.error")
-
-
-def test_a_plugin_recovers_once_its_cause_is_gone(agent):
-    failing(agent, "recovers", "FileNotFoundError"), failing(agent, "late", "No module named 'helper'")
-    (agent.folder / "needed").write_text("x")
-    write_plugin(agent.folder, "helper", "KEY = 'late'")
-    wait_for(lambda: agent.store.sums().keys() >= {"recovered", "late"}, 90)
-    assert [agent.collector(name)["error"] for name in ("recovers", "late")] == [None, None]
 
 
 @pytest.mark.parametrize("name", ["slow", "slow_to_cancel"])
