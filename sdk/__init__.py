@@ -1,10 +1,11 @@
 """All that a plugin needs. Nothing here does I/O."""
 
 from spystats.sdk.batch import Batch, Row
+from spystats.sdk.bound import Bound
 from spystats.sdk.errors import ConfigError, Refused, Rejected, SpystatsError
 from spystats.sdk.fields import Address, ByteSize, Duration, Secret
 from spystats.sdk.plugins import Collector, Listener, Sampler, Sink, Writer
-from spystats.sdk.recorder import Bound, Dimensions, Recorder
+from spystats.sdk.recorder import Dimensions, Recorder
 from spystats.sdk.settings import Settings
 
 __all__ = [

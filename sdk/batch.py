@@ -10,12 +10,14 @@ from typing import NamedTuple
 import msgspec
 
 from spystats.sdk.keys import PARTS, PERCENTILES, Kind, part_key, stat_key
-from spystats.sdk.series import Series, series_fields
+from spystats.sdk.operations import Operation
+from spystats.sdk.series import Series, series_fields, storage_order
 from spystats.sdk.sketch import Sketch, encode_members
 from spystats.sdk.tally import Description, Tally
 
 MAX_BATCH_ROWS = 5_000
 MAX_BATCH_BYTES = 2**20
+MAX_BATCH_OPERATIONS = 2_000
 
 
 class Row(NamedTuple):
@@ -58,10 +60,18 @@ class Batch(msgspec.Struct, omit_defaults=True):
     """No other batch may overtake this one, nor be overtaken by it."""
     descriptions: Mapping[str, Description] = {}
     """Units and meanings by key, as known at the time of delivery."""
+    operations: list[Operation] = []
+    """Changes to tracked things and distributions. A batch that has them is ordered and has no entries."""
+
+    @property
+    def size(self) -> int:
+        """How many parts it can be split into."""
+        return len(self.entries) + len(self.operations)
 
     @property
     def row_count(self) -> int:
-        return sum(entry.row_count for entry in self.entries)
+        """An operation counts as a row."""
+        return sum(entry.row_count for entry in self.entries) + len(self.operations)
 
     def names(self) -> list[tuple[str, Kind]]:
         """Each full name in the batch with each kind that it is used as."""
@@ -70,23 +80,23 @@ class Batch(msgspec.Struct, omit_defaults=True):
     def rows(self, key_for: Callable[[str, Kind], str] = lambda name, _: stat_key(name)) -> list[Row]:
         """The batch's rows. `key_for` gives the `stat_key` for a name and kind."""
         rows = []
-        make = Row._make
+        new = tuple.__new__  # Row's own constructors are written in Python
         for entry in self.entries:
             name, server, world, x, z, uuid, string = series_fields(entry.series)
             time, kind = utc(entry.time), entry.kind
             key = key_for(name, kind)
             if kind != "observe":
-                rows.append(make((time, key, server, world, x, z, uuid, entry.value, string, kind)))
+                rows.append(new(Row, (time, key, server, world, x, z, uuid, entry.value, string, kind)))
                 continue
             sketch = Sketch.decode(entry.sketch)
             values = (sketch.count, sketch.sum, sketch.min, sketch.max, *sketch.quantiles(PERCENTILES.values()))
             for part, value in zip(PARTS, values, strict=True):
-                rows.append(make((time, part_key(key, part), server, world, x, z, uuid, value, string, kind)))
+                rows.append(new(Row, (time, part_key(key, part), server, world, x, z, uuid, value, string, kind)))
         return rows
 
     def split(self, parts: int) -> list["Batch"]:
         """The same entries in smaller batches, whose ids follow from this one's."""
-        total = len(self.entries)
+        total = self.size
         size = -(-total // parts)
         return [
             Batch(
@@ -94,6 +104,7 @@ class Batch(msgspec.Struct, omit_defaults=True):
                 self.entries[first : first + size],
                 share(self.events, first, min(first + size, total), total),
                 self.ordered,
+                operations=self.operations[first : first + size],
             )
             for first in range(0, total, size)
         ]
@@ -113,6 +124,10 @@ def batches(tallies: list[Tally], *, ordered: bool = False) -> Iterator[Batch]:
     """Seal tallies, whose totals and gauge changes are already resolved."""
     events, total = sum(tally.events for tally in tallies), sum(map(len, tallies))
     done = 0
+    operations = [operation for tally in tallies for operation in tally.operations]
+    while some := operations[done : done + MAX_BATCH_OPERATIONS]:
+        yield Batch(os.urandom(16).hex(), [], share(events, done, done + len(some), total), True, operations=some)
+        done += len(some)
     for entries in _capped(entry for tally in tallies for entry in _entries(tally)):
         in_order = ordered and any(entry.kind == "gauge" for entry in entries)
         yield Batch(os.urandom(16).hex(), entries, share(events, done, done + len(entries), total), in_order)
@@ -122,7 +137,7 @@ def batches(tallies: list[Tally], *, ordered: bool = False) -> Iterator[Batch]:
 def _entries(tally: Tally) -> Iterator[Entry]:
     start = int(tally.start)
     # In sorted order neighbouring rows share index pages.
-    for series in sorted(tally.counts):
+    for series in sorted(tally.counts, key=storage_order):
         yield Entry("count", series, start, tally.counts[series])
     for series, time, value in tally.samples:
         yield Entry("gauge", series, int(time), value)

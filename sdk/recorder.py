@@ -4,16 +4,16 @@ import time as clocks
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from struct import Struct
 from threading import RLock
 from typing import Any, TypedDict, Unpack
 
 import msgspec
 
-from spystats.sdk import values
+from spystats.sdk.bound import ONE, PLAIN_NUMBERS, Bound
 from spystats.sdk.errors import Rejected, excerpt
-from spystats.sdk.series import Series, SeriesRules
-from spystats.sdk.tally import ENTRY_BYTES, FOLD_AT_BYTES, MEMBER_BYTES, Changes, Description, Observations, Tally
+from spystats.sdk.handles import Handles
+from spystats.sdk.series import SeriesRules
+from spystats.sdk.tally import Changes, Description, Tally
 from spystats.sdk.values import MAX_VALUE, Text, Time
 
 MAX_HELD_BYTES = 64 * 2**20
@@ -21,11 +21,7 @@ MAX_HELD_BYTES = 64 * 2**20
 CROWDED_BYTES = 8 * 2**20
 MAX_STATE_BYTES = 2**20
 MAX_DESCRIPTIONS = 20_000
-_MAX_HANDLES_BYTES = 24 * 2**20
 _TALLY_BYTES = 600
-
-_pack_value = Struct("<d").pack
-_pack_weighted = Struct("<dd").pack
 
 
 class Dimensions(TypedDict, total=False):
@@ -78,13 +74,14 @@ class Recorder:
         self.on_crowded: Callable[[], None] = lambda: None
         """Set by the host: called, from any thread, when a drain should not wait for its turn."""
         self.on_commit: Callable[[], Awaitable[None]] | None = None
-        self._window = window
+        self.window = window
         self._sample_interval = sample_interval
         self._saved_state = state or b"{}"
         self._lock = RLock()
         self._holds = 0
-        self._handles: dict[object, Bound] = {}
-        self._handles_bytes = 0
+        self._handles = Handles(self)
+        self._open: dict[Bound, Tally] = {}
+        """The series that take counts without the lock, each with the tally that those belong to."""
         self._described: dict[str, Description] = {}
         self._start_afresh()
 
@@ -92,7 +89,6 @@ class Recorder:
         self,
         key: str,
         value: float = 1,
-        *,
         label: Text | None = None,
         server: Text | None = None,
         world: Text | None = None,
@@ -103,7 +99,30 @@ class Recorder:
         time: Time | None = None,
     ) -> None:
         """Add to the window's sum."""
-        self.bind(key, label, server, world, chunk_x, chunk_z, uuid, tags).count(value, time)
+        # `bind` and `Bound.count` written out: the two calls, or keyword-only defaults, would add a third.
+        try:
+            if label is None and server is None and world is None and uuid is None and chunk_x is chunk_z is None:
+                handle = self._handles.roots[key]
+            else:
+                handle = self._handles.roots[key, label, server, world, chunk_x, chunk_z, uuid]
+            if tags is not None:
+                for name in tags:
+                    handle = handle._tagged[name][tags[name]]
+        except (LookupError, TypeError):
+            return self._handles.find(key, label, server, world, chunk_x, chunk_z, uuid, tags).count(value, time)
+        added = handle._added
+        if (
+            time is None
+            and self.clock() < handle._until
+            and (value is ONE or (type(value) in PLAIN_NUMBERS and -MAX_VALUE <= value <= MAX_VALUE))
+        ):
+            added.append(value)
+            if added is not handle._added:
+                handle._count_late(added)
+        elif handle._series:
+            handle._count(value, time)
+        else:
+            self._handles.find(key, label, server, world, chunk_x, chunk_z, uuid, tags).count(value, time)
 
     def gauge(
         self, key: str, value: float, *, delta: bool = False, time: Time | None = None, **where: Unpack[Dimensions]
@@ -143,27 +162,21 @@ class Recorder:
         chunk_z: int | None = None,
         uuid: Text | None = None,
         tags: Mapping[str, Text | None] | None = None,
-    ) -> "Bound":
+    ) -> Bound:
         """One series' handle, with the same verbs, for hot loops."""
         try:
-            arguments = (key, label, server, world, chunk_x, chunk_z, uuid, tags and tuple(tags.items()))
-            return self._handles[arguments]
-        except KeyError:
-            cacheable = True
-        except (TypeError, AttributeError):
-            cacheable = False
-        try:
-            series = self.rules.series(key, label, server, world, chunk_x, chunk_z, uuid, tags)
-        except Rejected as error:
-            return Bound(self, b"", f"{excerpt(key)}: {error}")
-        handle = Bound(self, series or b"")
-        # True and 1 are one dictionary key but two texts.
-        if cacheable and 0 not in (texts := (label, server, world, uuid, *(tags or {}).values())) and 1 not in texts:
-            if self._handles_bytes > _MAX_HANDLES_BYTES:
-                self._handles, self._handles_bytes = {}, 0
-            self._handles[arguments] = handle
-            self._handles_bytes += 3 * ENTRY_BYTES + 2 * len(series or key)
-        return handle
+            if label is server is world is chunk_x is chunk_z is uuid is None:
+                handle = self._handles.roots.get(key)
+            else:
+                handle = self._handles.roots.get((key, label, server, world, chunk_x, chunk_z, uuid))
+            if handle is not None and tags is not None:
+                for name in tags:
+                    handle = handle._tagged[name][tags[name]]
+            if handle is not None and handle._series:
+                return handle
+        except (LookupError, TypeError):
+            pass
+        return self._handles.find(key, label, server, world, chunk_x, chunk_z, uuid, tags)
 
     def describe(self, key: str, *, unit: str | None = None, description: str | None = None) -> None:
         """Give a key its unit and meaning in the catalogue. Cheap to repeat."""
@@ -172,13 +185,13 @@ class Recorder:
             return
         try:
             name = self.rules.name(key)
-            storable = Description(_clip(unit, 32), _clip(description, 1000))
+            storable = Description(clip(unit, 32), clip(description, 1000))
         except Rejected as error:
             return self.reject(f"{excerpt(key)}: {error}")
         with self._lock:
             self._described[key] = described
             if name is not None:
-                self._descriptions[_clip(name, len(name)) or name] = storable
+                self._descriptions[clip(name, len(name)) or name] = storable
 
     def reject(self, reason: str, events: int = 1) -> None:
         """Count input that can't be understood or stored. The reason shows in logs and status."""
@@ -219,12 +232,13 @@ class Recorder:
     @property
     def held_events(self) -> int:
         with self._lock:
+            self._close_series()
             return sum(tally.events for tally in self._tallies.values())
 
     def merge(self, tally: Tally) -> None:
         """Take events that are already checked and aggregated. `tally.start` is their time."""
         with self._lock:
-            if (held := self._tally_at(tally.start, self._window, tally.events)) is not None:
+            if (held := self._tally_at(tally.start, self.window, tally.events)) is not None:
                 held.events -= tally.events
                 self._grow(held.merge(tally))
 
@@ -235,6 +249,7 @@ class Recorder:
         with self._lock:
             if self._holds and not force:
                 return None
+            self._close_series()
             state = self._changed_state()
             if not self._tallies and not self._descriptions and state is None:
                 return None
@@ -248,9 +263,10 @@ class Recorder:
         self._tallies: dict[float, Tally] = {}
         self._descriptions: dict[str, Description] = {}
         self._bytes = 0
-        # The tally that undated counts go to, and the span of time for which that holds.
-        self._current = Tally(0)
-        self._current_from = self._current_until = 0.0
+
+    def _close_series(self) -> None:
+        for handle in list(self._open):
+            handle._close()
 
     def _changed_state(self) -> bytes | None:
         try:
@@ -273,9 +289,13 @@ class Recorder:
         start = time // period * period
         tally = self._tallies.get(start)
         if tally is None:
-            tally = self._tallies[start] = Tally(start)
-            self._grow(_TALLY_BYTES)
+            tally = self._new_tally(start)
         tally.events += events
+        return tally
+
+    def _new_tally(self, start: float) -> Tally:
+        tally = self._tallies[start] = Tally(start)
+        self._grow(_TALLY_BYTES)
         return tally
 
     def _grow(self, size: int) -> None:
@@ -284,118 +304,5 @@ class Recorder:
             self.on_crowded()
 
 
-class Bound:
-    """The verbs for one series. It stays valid for the life of its recorder."""
-
-    __slots__ = ("_fault", "_out", "_series")
-
-    def __init__(self, out: Recorder, series: Series, fault: str | None = None) -> None:
-        self._out = out
-        self._series = series
-        self._fault = fault
-
-    def count(self, value: float = 1, time: Time | None = None) -> None:
-        out, series = self._out, self._series
-        with out._lock:
-            # A series already counted in this window needs no check but that of its value.
-            if time is None and out._current_from <= out.clock() < out._current_until:
-                tally = out._current
-                if series in tally.counts and type(value) in (int, float) and abs(value) <= MAX_VALUE:
-                    tally.counts[series] += value
-                    tally.events += 1
-                    return
-            if admitted := self._admit(values.number, value, time):
-                tally, _, value = admitted
-                if series not in tally.counts:
-                    self._make_room()
-                tally.counts[series] = tally.counts.get(series, 0.0) + value
-                if time is None:
-                    out._current = tally
-                    out._current_from, out._current_until = tally.start, tally.start + out._window
-
-    def gauge(self, value: float, time: Time | None = None, *, delta: bool = False) -> None:
-        with self._out._lock:
-            if admitted := self._admit(values.number, value, time, self._out._sample_interval):
-                tally, at, value = admitted
-                if self._series not in tally.gauges:
-                    self._make_room()
-                tally.set_gauge(self._series, (at, value, bool(delta)))
-
-    def observe(self, value: float, time: Time | None = None, *, weight: float = 1) -> None:
-        with self._out._lock:
-            if admitted := self._admit(_observation, (value, weight), time):
-                tally, _, packed = admitted
-                observed = tally.observations.get(self._series)
-                if observed is None:
-                    observed = tally.observations[self._series] = Observations()
-                    self._make_room()
-                unfolded = observed.values if weight == 1 else observed.weighted
-                unfolded += packed
-                self._out._grow(len(packed))
-                if len(unfolded) >= FOLD_AT_BYTES:
-                    before = observed.size()
-                    observed.fold()
-                    self._out._grow(observed.size() - before)
-
-    def distinct(self, member: Text | bytes, time: Time | None = None) -> None:
-        with self._out._lock:
-            if admitted := self._admit(values.member_hash, member, time):
-                tally, _, hashed = admitted
-                if self._series not in tally.members:
-                    tally.members[self._series] = set()
-                    self._make_room()
-                if hashed not in tally.members[self._series]:
-                    tally.members[self._series].add(hashed)
-                    self._out._grow(MEMBER_BYTES)
-
-    def total(self, value: float, time: Time | None = None) -> None:
-        with self._out._lock:
-            if admitted := self._admit(values.number, value, time):
-                tally, at, value = admitted
-                tally.totals.append((self._series, at, value))
-                self._make_room()
-
-    def record(self, value: float | None = None, time: Time | None = None) -> None:
-        with self._out._lock:
-            if admitted := self._admit(_number_or_none, value, time):
-                tally, at, value = admitted
-                tally.records.append((self._series, at, value))
-                self._make_room()
-
-    def _admit(
-        self, check: Callable[[Any], Any], value: object, time: Time | None, period: float | None = None
-    ) -> tuple[Tally, float, Any] | None:
-        """An event's tally, time and checked value; or None, with the event accounted for."""
-        out = self._out
-        if not self._series:
-            if self._fault:
-                out.reject(self._fault)
-            else:
-                out.intake.filtered += 1
-            return None
-        try:
-            checked = check(value)
-            at = out.clock() if time is None else values.unix_time(time)
-        except Rejected as error:
-            out.reject(f"{excerpt(msgspec.msgpack.decode(self._series)[0])}: {error}")
-            return None
-        tally = out._tally_at(at, period or out._window)
-        return None if tally is None else (tally, at, checked)
-
-    def _make_room(self) -> None:
-        self._out._grow(ENTRY_BYTES + len(self._series))
-
-
-def _observation(value_and_weight: tuple[object, object]) -> bytes:
-    value, weight = value_and_weight
-    if weight == 1:
-        return _pack_value(values.number(value))
-    return _pack_weighted(values.number(value), values.weight(weight))
-
-
-def _number_or_none(value: object) -> float | None:
-    return None if value is None else values.number(value)
-
-
-def _clip(text: str | None, length: int) -> str | None:
+def clip(text: str | None, length: int) -> str | None:
     return str(text)[:length].encode(errors="replace").decode() if text else None

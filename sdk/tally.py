@@ -1,12 +1,14 @@
 """What was recorded in one period, in a form that merges. The journal and the client send this."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
 from struct import iter_unpack, unpack
+from typing import Any
 
 import msgspec
 
+from spystats.sdk.operations import Operation
 from spystats.sdk.series import Series
 from spystats.sdk.sketch import Sketch
 
@@ -15,6 +17,10 @@ FOLD_AT_BYTES = 32_768
 # Rough bytes of memory, for keeping a tally within bounds.
 ENTRY_BYTES = 120
 MEMBER_BYTES = 70
+OPERATION_BYTES = 400
+
+OPERATIONS_START = 0.0
+"""The start of the one tally that holds operations. It sorts first, so they apply before any row held with them."""
 
 Gauge = tuple[float, float, bool]
 """The time, the value, and whether the value is a change to an earlier level."""
@@ -68,6 +74,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
     """Readings of cumulative counters, which the open windows turn into counts."""
     samples: list[tuple[Series, float, float]] = []
     """Gauges whose period is over, so that no later update replaces them."""
+    operations: list[Operation] = []
 
     def set_gauge(self, series: Series, gauge: Gauge) -> None:
         earlier = self.gauges.get(series)
@@ -79,7 +86,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
     def merge(self, later: "Tally") -> int:
         """Take over a later tally's contents. Returns about how many bytes that added."""
-        before = len(self)
+        sizes = [len(entries) for entries in self._keyed()]
         grown = 0
         self.events += later.events
         if counts := self.counts:
@@ -103,9 +110,18 @@ class Tally(msgspec.Struct, omit_defaults=True):
         self.records += later.records
         self.totals += later.totals
         self.samples += later.samples
-        if added := len(self) - before:
-            grown += added * (ENTRY_BYTES + sum(map(len, later.series())) // len(later))
-        return grown
+        for entries, before in zip(self._keyed(), sizes, strict=True):
+            if added := len(entries) - before:  # a dictionary's newest keys are its last
+                grown += added * ENTRY_BYTES + sum(map(len, islice(reversed(entries), added)))
+        grown += sum(ENTRY_BYTES + len(entry[0]) for entry in chain(later.records, later.totals, later.samples))
+        self.operations += later.operations
+        return grown + len(later.operations) * OPERATION_BYTES
+
+    def discard(self, unwanted: Collection[Series]) -> None:
+        """Remove some series' aggregates. Their events still count: they were stored and deleted, in effect."""
+        for entries in filter(None, self._keyed()):
+            for series in unwanted:
+                entries.pop(series, None)
 
     def series(self) -> Iterator[Series]:
         """The series of every entry."""
@@ -125,9 +141,12 @@ class Tally(msgspec.Struct, omit_defaults=True):
             samples=[entry for entry in self.samples if entry[0] in wanted],
         )
 
+    def _keyed(self) -> tuple[dict[Series, Any], ...]:
+        return self.counts, self.gauges, self.observations, self.members
+
     def __len__(self) -> int:
         keyed = len(self.counts) + len(self.gauges) + len(self.observations) + len(self.members)
-        return keyed + len(self.records) + len(self.totals) + len(self.samples)
+        return keyed + len(self.records) + len(self.totals) + len(self.samples) + len(self.operations)
 
 
 class Description(msgspec.Struct, array_like=True, frozen=True):

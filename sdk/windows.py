@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from spystats.sdk.batch import share
+from spystats.sdk.operations import erased_by, subject
 from spystats.sdk.series import Series, series_fields
 from spystats.sdk.tally import Changes, Tally
 
@@ -40,6 +41,8 @@ class Windows:
 
     def add(self, changes: Changes) -> None:
         for tally in sorted(changes.tallies, key=lambda tally: tally.start):
+            if erased := erased_by(tally.operations):
+                self._discard(erased)
             self._resolve_totals(tally)
             self._resolve_gauges(tally)
             if changes.sampled:
@@ -51,11 +54,14 @@ class Windows:
         return list(self._open.values())
 
     def cut(self, *, keep_at: float | None = None, names: Callable[[str], bool] | None = None) -> Cut:
-        """Choose what to seal: all but the window at `keep_at`, or only some names. Changes nothing."""
+        """Choose what to seal: all but the window at `keep_at`, or only some names. Changes nothing.
+
+        Operations are always sealed, so that no later row overtakes them.
+        """
         kept_start = None if keep_at is None else keep_at // self.window * self.window
         cut = Cut([], [])
         for start, tally in sorted(self._open.items()):
-            if names is None:
+            if names is None or tally.operations:
                 (cut.kept if start == kept_start else cut.sealed).append(tally)
                 continue
             every = set(tally.series())
@@ -79,6 +85,7 @@ class Windows:
         for tally in self._open.values():
             for series, members in tally.members.items():
                 sizes[series_fields(series).name] += len(members)
+            sizes.update(map(subject, tally.operations))
         patterns: Counter[str] = Counter()
         for name, size in sizes.items():
             patterns[_ID_IN_A_NAME.sub("*", name)] += size
@@ -94,6 +101,12 @@ class Windows:
         self.events += tally.events
         self.bytes += held.merge(tally)
         self.entries += len(held)
+
+    def _discard(self, erased: Callable[[Series], bool]) -> None:
+        """Rows held now would be stored after the deletion, and so bring the thing back."""
+        for tally in self._open.values():
+            tally.discard(set(filter(erased, tally.series())))
+        self.entries = sum(map(len, self._open.values()))
 
     def _level(self, key: bytes) -> Level | None:
         return self.levels.get(key) or self._saved_level(key)

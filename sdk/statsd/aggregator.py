@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spystats.sdk.bound import Bound
 from spystats.sdk.errors import Rejected, excerpt
-from spystats.sdk.recorder import Bound, Recorder
+from spystats.sdk.recorder import Recorder
 from spystats.sdk.statsd.grammar import Options, parse_number, record_notice
 from spystats.sdk.statsd.lines import Floats, Indexes, Lines
 from spystats.sdk.statsd.shapes import Shapes, Use

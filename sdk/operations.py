@@ -1,0 +1,103 @@
+"""Changes to state that is no time series: tracked things and distributions. They apply in order."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from spystats.sdk.errors import Rejected, excerpt
+from spystats.sdk.series import Series, series_fields, string_value
+from spystats.sdk.values import text
+
+THING_TAG = "thing"
+"""A thing's series are keyed `kind.metric`, with its id in this tag and no other."""
+
+NAME_WIDTH = 64
+ID_WIDTH = 191
+
+_KIND = re.compile(rf"[\w-]{{1,{NAME_WIDTH}}}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_THING_MARK = f'{{"{THING_TAG}":'.encode()
+
+
+class SetValue(msgspec.Struct, array_like=True, gc=False, tag="value"):
+    kind: str
+    thing: str
+    name: str
+    value: float
+    is_change: bool
+
+
+class SetTag(msgspec.Struct, array_like=True, gc=False, tag="tag"):
+    kind: str
+    thing: str
+    name: str
+    value: str | None
+    """None removes the tag."""
+
+
+class Erase(msgspec.Struct, array_like=True, gc=False, tag="erase"):
+    """Deletes a thing's values, tags and series."""
+
+    kind: str
+    thing: str
+
+
+class Increment(msgspec.Struct, array_like=True, gc=False, tag="increment"):
+    distribution: str
+    member: str
+    value: float
+    time: int
+    expires: int | None
+    """When the distribution goes, unless it already has such a time."""
+
+
+class Clear(msgspec.Struct, array_like=True, gc=False, tag="clear"):
+    distribution: str
+
+
+Operation = SetValue | SetTag | Erase | Increment | Clear
+
+
+def check_name(name: object, what: str, width: int) -> str:
+    """Text that a key column stores as it is and tells from any other: MySQL ignores spaces at the end."""
+    written = text(name, what)
+    if not 0 < len(written) <= width or written.endswith(" ") or (not written.isascii() and _SURROGATE.search(written)):
+        raise Rejected(f"{what} must be 1 to {width} Unicode characters, the last not a space, not {excerpt(name)}")
+    return written
+
+
+def check_kind(kind: object) -> str:
+    """A kind starts its things' keys, and a glob for all of them."""
+    if not isinstance(kind, str) or not _KIND.fullmatch(kind):
+        raise Rejected(f"a kind must be 1 to {NAME_WIDTH} letters, digits, _ or -, not {excerpt(kind)}")
+    return kind
+
+
+def thing_string(thing: str) -> str:
+    """The `string_value` of a thing's rows."""
+    return string_value(None, {THING_TAG: thing}) or ""
+
+
+def is_of_a_thing(series: Series) -> bool:
+    """A quick first test: it passes all things' series and few others."""
+    return _THING_MARK in series
+
+
+def erased_by(operations: Iterable[Operation]) -> Callable[[Series], bool] | None:
+    """A test for the series that these operations delete, if they delete any."""
+    erased = {(some.kind, thing_string(some.thing)) for some in operations if isinstance(some, Erase)}
+
+    def is_erased(series: Series) -> bool:
+        if not is_of_a_thing(series):
+            return False
+        fields = series_fields(series)
+        kind, dot, _ = fields.name.partition(".")
+        return bool(dot) and (kind, fields.string_value) in erased
+
+    return is_erased if erased else None
+
+
+def subject(operation: Operation) -> str:
+    """The kind of thing, or the distribution, that an operation changes."""
+    return operation.distribution if isinstance(operation, (Increment, Clear)) else operation.kind
