@@ -1,5 +1,6 @@
 """Writing a batch to MySQL or SQLite, exactly once."""
 
+import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from datetime import UTC, datetime
 
@@ -10,9 +11,11 @@ from spystats.sdk.batch import utc
 from spystats.sdk.series import series_fields
 from spystats.sinks.catalogue import Catalogue, Claim
 from spystats.sinks.marks import mark_written
+from spystats.sinks.things import apply_operations, sweep_expired
 
 _MEMBERS_BYTES_PER_ROW = 32_768
 _WRONG_CHARSET = (1366, 3988)
+_SWEEP_SECONDS = 60
 
 
 async def open_writer(database: Database) -> AsyncIterator[Writer]:
@@ -28,8 +31,12 @@ class SqlWriter:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._catalogue = Catalogue(database)
+        self._next_sweep = 0.0
 
     async def write(self, batch: Batch) -> None:
+        if time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            await sweep_expired(self._database)
         keys = await self._catalogue.keys(batch.names(), batch.descriptions)
         rows = batch.rows(lambda name, kind: keys[name, kind])
 
@@ -38,6 +45,8 @@ class SqlWriter:
                 return
             # Only with the receipt in hand is it certain that no earlier try stored these rows.
             try:
+                if batch.operations:
+                    await apply_operations(session, batch.operations)
                 await session.insert(tables.STATS.name, list(tables.STATS.columns), rows)
                 sketches = list(_sketch_rows(batch, keys, session.statement_limit))
                 await session.insert(tables.SKETCHES.name, list(tables.SKETCHES.columns), sketches)
