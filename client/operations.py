@@ -1,0 +1,70 @@
+"""A recorder that also holds operations on tracked things and distributions."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from spystats.sdk import Bound, Recorder, Rejected
+from spystats.sdk.errors import excerpt
+from spystats.sdk.operations import THING_TAG, Clear, Erase, Increment, Operation, SetValue
+from spystats.sdk.series import SeriesRules
+from spystats.sdk.tally import OPERATION_BYTES, OPERATIONS_START
+
+_MOST_THING_SERIES = 50_000
+
+
+class OperationRecorder(Recorder):
+    _foldable: dict[Hashable, SetValue | Increment]
+
+    def __init__(self, rules: SeriesRules, thing_rules: SeriesRules) -> None:
+        """`thing_rules` must add no tags, since a thing's rows are found by having only its id."""
+        super().__init__(rules)
+        self._thing_rules = thing_rules
+        self._thing_series: dict[tuple[str, str, bool], Bound] = {}
+        self._metrics: dict[str, set[tuple[str, bool]]] = defaultdict(set)
+
+    def bind_thing(self, key: str, thing: str, is_uuid: bool) -> Bound:
+        """The handle of one of a thing's series."""
+        handle = self._thing_series.get((key, thing, is_uuid))
+        if handle is None:
+            try:
+                series = self._thing_rules.series(key, uuid=thing if is_uuid else None, tags={THING_TAG: thing})
+            except Rejected as error:
+                return Bound(self, b"", f"{excerpt(key)}: {error}")
+            if len(self._thing_series) >= _MOST_THING_SERIES:
+                self._thing_series = {}
+            self._metrics[key.partition(".")[0]].add((key, is_uuid))
+            handle = self._thing_series[key, thing, is_uuid] = Bound(self, series or b"")
+        return handle
+
+    def operate(self, operation: Operation, folds_by: Hashable = None) -> None:
+        """Hold a checked operation. Values and increments with the same `folds_by` become one."""
+        with self._lock:
+            if (tally := self._tally_at(OPERATIONS_START, self.window)) is None:
+                return
+            if (earlier := self._foldable.get(folds_by)) is not None:
+                assert isinstance(operation, (SetValue, Increment))
+                if isinstance(operation, SetValue) and isinstance(earlier, SetValue) and not operation.is_change:
+                    earlier.value, earlier.is_change = operation.value, False
+                else:
+                    earlier.value += operation.value
+                return
+            tally.operations.append(operation)
+            self._grow(OPERATION_BYTES)
+            if isinstance(operation, (SetValue, Increment)):
+                if folds_by is not None:
+                    self._foldable[folds_by] = operation
+            elif isinstance(operation, (Erase, Clear)):
+                self._foldable = {}
+            if isinstance(operation, Erase):
+                self._discard_rows(operation)
+
+    def _discard_rows(self, erase: Erase) -> None:
+        """Operations are applied first, so rows held now would bring the thing back."""
+        gone = [self.bind_thing(key, erase.thing, is_uuid).series for key, is_uuid in list(self._metrics[erase.kind])]
+        self._close_series()
+        for tally in self._tallies.values():
+            tally.discard(gone)
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._foldable = {}

@@ -1,0 +1,1 @@
+from support.clients import shared_agent, stats  # noqa: F401
