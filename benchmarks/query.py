@@ -14,12 +14,16 @@ from spystats.query import Query, list_keys, run_query
 from support.agents import SPYSTATS, Agent
 from support.history import CIVSPY_TABLE
 from support.mysql_server import MysqlServer
+from support.stores import COLUMNS
 
 DAY = 86_400
 SERVER_OPTIONS = ["--innodb-buffer-pool-size=2G", "--innodb-log-file-size=1G"]
 BUSY, RARE = "game.k0", "game.k19"
 
-_PLAIN = "FROM spy_stats IGNORE INDEX (idx_spy_stats_key_time) WHERE stat_key = '{key}' AND stat_time >= FROM_UNIXTIME({since})"
+_PLAIN = (
+    "FROM spy_stats IGNORE INDEX (idx_spy_stats_key_time)"
+    " WHERE stat_key = '{key}' AND stat_time >= FROM_UNIXTIME({since})"
+)
 _DAILY_SUMS = "SELECT DATE(stat_time) AS day, uuid, SUM(numeric_value) AS total {rows} GROUP BY 1, 2"
 QUESTIONS = {
     "week's sum by uuid": ({"by": "uuid"}, "SELECT uuid, SUM(numeric_value) {rows} GROUP BY 1"),
@@ -45,7 +49,7 @@ def load(store, rows, players):
     store.fetch("ALTER TABLE spy_stats DROP INDEX idx_spy_ext_key")
     pick = "CONV(SUBSTR(digest, {}, 5), 16, 10)".format
     store.fetch(
-        "INSERT INTO spy_stats (stat_time, stat_key, server, world, chunk_x, chunk_z, uuid, numeric_value, string_value)"
+        f"INSERT INTO spy_stats ({', '.join(COLUMNS)})"
         f" SELECT FROM_UNIXTIME(({int(time.time()) - 30 * DAY} + seq * {30 * DAY} DIV {rows}) DIV 60 * 60),"
         f" CONCAT('game.k', FLOOR(20 * POW({pick(1)} / 1048576, 3))), CONCAT('server', {pick(5)} % 2),"
         f" ELT(1 + {pick(9)} % 3, 'world', 'nether', 'end'), {pick(13)} % 200 - 100, {pick(17)} % 200 - 100,"

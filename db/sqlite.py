@@ -65,7 +65,8 @@ class SqliteConnection(Session):
     async def insert(
         self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], tail: str = ""
     ) -> None:
-        head = f"INSERT INTO {table} ({', '.join(columns)}) VALUES "
+        # A failure rolls the whole transaction back anyway, and OR FAIL spares SQLite a statement journal.
+        head = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) VALUES "
         placeholders = f"({','.join('?' * len(columns))})"
 
         def insert() -> None:

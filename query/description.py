@@ -16,7 +16,7 @@ from spystats.sdk.values import text
 T = TypeVar("T")
 Value = str | int | float | None
 
-_CONDITION = re.compile(r"(?P<name>[^=]+?)\s*(?P<negate>!?)=(?P<values>.*)", re.DOTALL)
+_CONDITION = re.compile(r"\s*(?P<name>[^=]*[^=<>!~\s])\s*(?P<negate>!?)=(?P<values>.*)", re.DOTALL)
 _SWITCHES = ("overall", "fill", "missing_ok", "fresh", "explain")
 
 
@@ -69,7 +69,7 @@ class Query(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     agg: str | None = None
     """sum, avg, min, max, last, last_time, count, p0 to p100, distinct or distinct:DIMENSION. Default: by kind."""
     where: tuple[Filter, ...] = ()
-    top: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    top: Annotated[int, msgspec.Meta(ge=1, le=10**9)] | None = None
     """Only the largest groups of each period."""
     overall: bool = False
     """Choose the top groups over the whole range, and give all their periods."""
@@ -91,7 +91,7 @@ class Query(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     """Give the statements and no rows."""
 
     @classmethod
-    def of(cls, key: str | Iterable[str], **options: Any) -> Self:
+    def of(cls, key: str | Iterable[str], /, **options: Any) -> Self:
         """A checked query from what is handy in Python.
 
         Times may be dates and datetimes, `by` one name, and `where` a mapping of names to values or lists,

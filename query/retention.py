@@ -32,17 +32,22 @@ async def expire(keeper: Keeper, rules: Sequence[RetentionRule], now: float) -> 
     for key in keys:
         if rule := next((rule for rule, fits in matchers if fits(key.key)), None):
             governed[rule] += {key.stat_key, *stored_as(key)}
+    work = [
+        (rule, family, stored[first : first + _KEYS_AT_ONCE])
+        for rule, stored in governed.items()
+        for first in range(0, len(stored), _KEYS_AT_ONCE)
+        for family in (NUMBERS, SKETCHES)
+    ]
     expired = 0
-    for rule, stored in governed.items():
-        for first in range(0, len(stored), _KEYS_AT_ONCE):
-            some = stored[first : first + _KEYS_AT_ONCE]
-            for family in (NUMBERS, SKETCHES):
-                if rule.raw:
-                    cutoff = min(floor_to(now - rule.raw, HOUR), horizon)
-                    removed = await _remove(keeper, family.raw, family.archive, some, cutoff)
-                    expired += removed if family is NUMBERS else 0
-                if rule.rollups:
-                    await _remove(keeper, family.archive, None, some, floor_to(now - rule.rollups, DAY))
+    for rule, family, some in work:
+        if rule.raw:
+            cutoff = min(floor_to(now - rule.raw, HOUR), horizon)
+            removed = await _remove(keeper, family.raw, family.archive, some, cutoff)
+            expired += removed if family is NUMBERS else 0
+    # Last, since the marks that this leaves would hold raw rows back.
+    for rule, family, some in work:
+        if rule.rollups:
+            await _remove(keeper, family.archive, None, some, floor_to(now - rule.rollups, DAY))
     return expired
 
 

@@ -1,0 +1,141 @@
+import pytest
+
+from spystats.query import Unanswerable, rollups
+from spystats.query.settings import RetentionRule
+from spystats.sdk import ConfigError
+from support.history import DAY, HOUR, History, at, event
+
+NOW = at("2024-06-01T12:00")
+OLD = at("2024-05-01T10:00")
+WEEK = {"keys": ["*"], "raw": "7d"}
+
+
+def insert(store, time, value, id_="NULL"):
+    columns = "id, stat_time, stat_key, numeric_value"
+    store.fetch(f"INSERT INTO spy_stats ({columns}) VALUES ({id_}, '{time}', 'theirs', {value})")
+
+
+def test_queries_use_rollups_unasked_and_read_a_late_rows_hour_raw(history):
+    history.add(*(event("k", OLD + n * 6 * HOUR, uuid="u") for n in range(12)))
+    assert history.tables_read("k") == {"spy_stats"}
+    assert history.roll_up(now=NOW).hours_built == 12
+    assert history.tables_read("k") == {"spy_daily_labels"}
+    assert history.tables_read("k", by="uuid", every="day", tz="Europe/Berlin") == {"spy_hourly_uuids"}
+    history.add(event("k", OLD + DAY))
+    assert history.tables_read("k") == {"spy_daily_labels", "spy_hourly_labels", "spy_stats"}
+    assert history.value("k") == 13
+    assert [history.roll_up(now=NOW).hours_built for _ in range(2)] == [1, 0]
+    assert history.store.fetch("SELECT SUM(value_sum) FROM spy_daily_by_uuid") == [(13,)]
+
+
+def test_another_writers_row_may_be_thirty_minutes_late(history):
+    insert(history.store, "2024-06-01 10:00:00", 1)
+    history.roll_up(now=at("2024-06-01T11:29:59"))
+    insert(history.store, "2024-06-01 10:59:59", 2)
+    assert history.value("theirs") == 3
+    assert history.roll_up(now=at("2024-06-01T11:30")).hours_built == 1
+
+
+def test_a_later_row_is_found_by_its_id_or_else_by_recache(history):
+    insert(history.store, "2024-05-01 10:00:00", 1, id_=10)
+    history.roll_up(now=NOW)
+    insert(history.store, "2024-05-01 10:30:00", 2)
+    history.roll_up(now=NOW)
+    assert history.value("theirs") == 3
+    insert(history.store, "2024-05-01 10:40:00", 4, id_=5)
+    assert history.roll_up(now=NOW, recache=(OLD + 1, OLD + 2)).hours_built == 1
+    assert history.value("theirs") == 7
+
+
+def test_an_interrupted_run_carries_on(history):
+    history.add(*(event("k", OLD + n * DAY) for n in range(5)))
+
+    def stop_early(done, total):
+        if done == 2:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        history.roll_up(now=NOW, progress=stop_early)
+    assert history.value("k") == 5
+    assert history.roll_up(now=NOW).hours_built == 3
+
+
+def test_a_row_that_arrives_during_a_build_keeps_its_hour_marked(history, monkeypatch):
+    history.add(event("k", OLD))
+    rebuild = rollups._rebuild
+
+    async def rebuild_then_write(*arguments):
+        await rebuild(*arguments)
+        await history.deliver([event("k", OLD)])
+
+    monkeypatch.setattr(rollups, "_rebuild", rebuild_then_write)
+    history.roll_up(now=NOW)
+    assert history.value("k") == 3
+
+
+def test_building_neither_waits_for_an_open_write_nor_loses_it(mysql):
+    with History(mysql) as history, mysql.server.connect(mysql.name) as writer:
+        history.add(event("k", OLD))
+        writer.begin()
+        writer.query(
+            "INSERT INTO spy_stats (stat_time, stat_key, numeric_value) VALUES ('2024-05-01 10:00:01', 'k', 2)"
+        )
+        writer.query(f"INSERT INTO spy_marks VALUES ({OLD}, 'open', NULL)")
+        assert history.roll_up(WEEK, now=NOW).rows_expired == 1
+        writer.commit()
+        assert history.value("k") == 3
+
+
+def test_a_key_follows_the_first_rule_and_nothing_expires_without_one(history):
+    history.add(*(event(key, time) for key in ("a.keep", "a.drop", "b") for time in (OLD, NOW - DAY)))
+    assert history.roll_up(now=NOW).rows_expired == 0
+    assert history.roll_up({"keys": ["a.keep"]}, {"keys": ["a.*"], "raw": "7d"}, now=NOW).rows_expired == 1
+    assert history.store.sums() == {"a.keep": 2, "a.drop": 1, "b": 2}
+    assert history.value("a.drop") == 2
+
+
+def test_neither_a_late_row_nor_recache_wipes_out_an_expired_hour(history):
+    history.add(event("k", OLD, 5), event("o", OLD, [1, 1], "observe"), event("d", OLD, "ab", "distinct"))
+    history.roll_up(WEEK, now=NOW)
+    assert history.store.row_count() == 0
+    assert history.store.fetch("SELECT COUNT(*) FROM spy_sketches") == [(0,)]
+    history.add(event("k", OLD, 2), event("o", OLD, [9], "observe"), event("d", OLD, "bc", "distinct"))
+    for rules, recache in [([], None), ([], (0, NOW)), ([WEEK], None), ([WEEK], (0, NOW))]:
+        history.roll_up(*rules, now=NOW, recache=recache)
+        assert (history.value("k"), history.value("d")) == (7, 3)
+        assert history.value("o", agg="p50") == pytest.approx(1, rel=0.01)
+
+
+def test_what_the_archive_cannot_answer_is_refused(history):
+    history.add(*(event("k", time, chunk_x=1, uuid="u", label="x") for time in (OLD, OLD + 3000, NOW - DAY)))
+    history.roll_up(WEEK, now=NOW)
+    assert history.rows("k", by="uuid,label") == [("u", "x", 3)]
+    for options in [
+        {"by": "chunk_x"},
+        {"where": "chunk_x=1"},
+        {"agg": "p50"},
+        {"every": "15m"},
+        {"every": "hour", "tz": "Asia/Kolkata"},
+        {"since": OLD + 60},
+        {"until": OLD + 60},
+    ]:
+        with pytest.raises(Unanswerable, match=r"expired.*ask since 2024-05-01T11:00:00Z"):
+            history.rows("k", **options)
+    assert history.rows("k", by="chunk_x", since="2024-05-01T11:00:00Z") == [(1, 1)]
+    assert history.value("k", since="31d", now=OLD + 60 + 31 * DAY) == 3
+
+
+def test_rollups_expire_separately(history):
+    for time in (OLD, NOW - 10 * DAY, NOW - DAY):
+        history.add(event("k", time), event("o", time, [1], "observe"), event("other", time))
+    history.roll_up({"keys": ["k", "o"], "raw": "7d", "rollups": "20d"}, now=NOW)
+    assert (history.value("k"), history.value("o", agg="count"), history.value("other")) == (2, 2, 3)
+    for table in ("archive", "archive_sketches", "hourly_labels", "daily_uuids", "daily_sketches"):
+        oldest = history.store.fetch(f"SELECT MIN(unix_time) FROM spy_{table} WHERE stat_key <> 'other'")
+        assert oldest > [(NOW - 11 * DAY,)], table
+
+
+@pytest.mark.parametrize("limits", [{"rollups": "7d"}, {"raw": "8d", "rollups": "7d"}])
+def test_rollups_may_not_expire_before_raw_rows(limits):
+    with pytest.raises(ConfigError, match='"raw"'):
+        RetentionRule(keys=["*"], **limits)
