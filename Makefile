@@ -6,7 +6,7 @@ SOURCE := agent client collectors db delivery query sdk sinks
 # The editable install links file by file, so it is redone whenever the list of files changes.
 LINKED := .venv/linked-$(shell find $(SOURCE) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 
-.PHONY: run dev test test-mysql image lint format
+.PHONY: run dev test test-mysql bench image lint format
 
 run: $(LINKED) ## Start the agent on SQLite
 	@exec $(BIN)/spystats run
@@ -18,6 +18,9 @@ test: dev ## Run the tests, on a throwaway MariaDB
 
 test-mysql: dev ## Run the database tests on MySQL 8.4, which needs micromamba
 	$(BIN)/pytest -n 3 --dist worksteal --server mysql $(ARGS)
+
+bench: dev ## Run every benchmark
+	$(BIN)/python -m benchmarks
 
 image: dev ## Build the container image with buildah, and try it
 	scripts/check-image
