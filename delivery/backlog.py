@@ -78,7 +78,7 @@ class Backlog:
 
     def isolate(self, sink: str, waiting: Waiting, batch: Batch, reason: str) -> None:
         """Narrow down a refusal: queue the batch again in parts, or set it aside if it is one entry."""
-        if len(batch.entries) <= 1:
+        if batch.size <= 1:
             self._run("UPDATE queue SET refusal = ? WHERE batch = ? AND sink = ?", [reason, waiting.batch, sink])
             return
         # The parts take over the events, unless another sink's copy still stands for them.

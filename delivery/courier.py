@@ -121,7 +121,7 @@ class Courier:
                 reason = explain(refusal)
                 await self._ledger(lambda ledger: ledger.refused(name, waiting, batch, reason))
                 self._splits += 1
-                if len(batch.entries) == 1 and self._refusals.worth_logging(reason):
+                if batch.size == 1 and self._refusals.worth_logging(reason):
                     log.error("row refused and set aside", sink=name, reason=reason, see="spystats refused")
             else:
                 await self._tick_off(waiting)

@@ -3,13 +3,20 @@
 import codecs
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
 import msgspec
 
+from spystats.sdk.bound import Bound
 from spystats.sdk.errors import Rejected, excerpt
 from spystats.sdk.recorder import Recorder
+from spystats.sdk.tally import Tally
+from spystats.sdk.values import MAX_VALUE
+
+_AT_ONCE_BYTES = 2**19
+"""A larger body is decoded event by event, to bound memory and pauses."""
 
 _Text = str | int | float | None
 # Recursion is how the decoder reports absurd nesting.
@@ -44,7 +51,11 @@ class Outcome(msgspec.Struct):
     rejected: list[Rejection]
 
 
-_decode_event = msgspec.json.Decoder(Event).decode
+Document = Event | bytes | msgspec.Raw
+"""An event, or the piece of JSON that should be one."""
+
+_event_decoder = msgspec.json.Decoder(Event)
+_decode_events = msgspec.json.Decoder(list[Event]).decode
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_any = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -54,32 +65,55 @@ def record_events(body: bytes, out: Recorder) -> Outcome:
     return record_documents(split_documents(body), out)
 
 
-def split_documents(body: bytes) -> Sequence[bytes | msgspec.Raw]:
-    """One piece of JSON for each event, not yet checked."""
+def split_documents(body: bytes) -> Sequence[Document]:
     body = body.removeprefix(codecs.BOM_UTF8).strip()
+    is_array = body.startswith(b"[")
+    if len(body) <= _AT_ONCE_BYTES:
+        with suppress(*_MALFORMED):
+            return _decode_events(body) if is_array else _event_decoder.decode_lines(body)
     try:
-        return _decode_array(body) if body.startswith(b"[") else [_decode_any(body)]
+        return _decode_array(body) if is_array else [_decode_any(body)]
     except _MALFORMED:
         # The lines of a broken array are not events: taking some would hide the loss of the rest.
         return [body] if _ARRAY_OF_EVENTS.match(body) else [line for line in body.splitlines() if line.strip()]
 
 
-def record_documents(documents: Sequence[bytes | msgspec.Raw], out: Recorder) -> Outcome:
-    intake = out.intake
-    rejected = []
+def record_documents(documents: Sequence[Document], out: Recorder) -> Outcome:
+    intake, bind, plain = out.intake, out.bind, Tally(out.clock())
+    counts, rejected = plain.counts, []
     for index, document in enumerate(documents):
         before = intake.rejected
         try:
-            _record(_decode_event(document), out)
+            event = document if type(document) is Event else _event_decoder.decode(document)  # type: ignore[arg-type]
+            handle = bind(
+                event.key, event.label, event.server, event.world, event.chunk_x, event.chunk_z, event.uuid, event.tags
+            )
+            if event.weight != 1 or event.delta or event.member is not None:
+                _check_keywords(event)
+            value = 1 if event.value is None else event.value
+            # Most events are undated counts, which are summed here without a call for each.
+            if (
+                event.kind == "count"
+                and event.time is None
+                and isinstance(value, (int, float))
+                and abs(value) <= MAX_VALUE
+                and (series := handle.series)
+            ):
+                counts[series] = counts.get(series, 0.0) + value
+                plain.events += 1
+                continue
+            _record(event, handle)
         except (Rejected, *_MALFORMED) as error:
             out.reject(_reason(error, document))
         if intake.rejected != before:
             rejected.append(Rejection(index, intake.last_rejection or ""))
+    if plain.events:
+        out.merge(plain)
     return Outcome(len(documents) - len(rejected), rejected)
 
 
-def _reason(error: Exception, document: bytes | msgspec.Raw) -> str:
-    if isinstance(error, Rejected):
+def _reason(error: Exception, document: Document) -> str:
+    if isinstance(error, Rejected) or isinstance(document, Event):
         return str(error)
     try:
         _decode_any(document)
@@ -90,14 +124,9 @@ def _reason(error: Exception, document: bytes | msgspec.Raw) -> str:
     return f"not valid JSON in UTF-8: {error}"
 
 
-def _record(event: Event, out: Recorder) -> None:
+def _record(event: Event, series: Bound) -> None:
     kind, value = event.kind, event.value
     time = _parse_time(event.time) if isinstance(event.time, str) else event.time
-    series = out.bind(
-        event.key, event.label, event.server, event.world, event.chunk_x, event.chunk_z, event.uuid, event.tags
-    )
-    if event.weight != 1 or event.delta or event.member is not None:
-        _check_keywords(event)
     if kind == "distinct":
         member = value if event.member is None else event.member
         if member is None:

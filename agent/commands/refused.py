@@ -27,8 +27,9 @@ def run(arguments: argparse.Namespace) -> int:
             if arguments.discard:
                 backlog.finish(sink, number, stored=False)
             elif not arguments.replay:
-                for row in batch.rows():
-                    print(msgspec.json.encode({"sink": sink, "reason": reason, **row._asdict()}).decode())
+                operations = [{"operation": operation} for operation in batch.operations]
+                for refused in (*operations, *(row._asdict() for row in batch.rows())):
+                    print(msgspec.json.encode({"sink": sink, "reason": reason, **refused}).decode())
         if arguments.replay:
             backlog.replay(arguments.sink)
     done = "queued again" if arguments.replay else "discarded" if arguments.discard else "set aside"
