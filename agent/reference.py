@@ -9,6 +9,7 @@ from collections import abc
 from collections.abc import Iterator
 from datetime import timedelta
 from enum import Enum
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
@@ -82,6 +83,7 @@ def _settings(kind: type, prefix: str, outer: tuple[type, ...]) -> Iterator[Sett
                 yield from _settings(table, f"{prefix}{name}.", (*outer, table))
 
 
+@cache
 def _strings_under_fields(kind: type) -> dict[str, str]:
     try:
         [definition] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
