@@ -3,11 +3,13 @@
 import itertools
 import random
 import signal
+import subprocess
+import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
 
-from support.agents import Agent
+from support.agents import SPYSTATS, Agent
 from support.chaos import Sender
 from support.waiting import wait_for
 
@@ -31,7 +33,8 @@ raw = "{RAW_DAYS}d"
 rollups = "{EXPIRY_DAYS}d"
 """
 # In hours, each well clear of a retention limit. Late rows keep landing in hours that are being rolled up or folded.
-_AGES = (0, 0, 0, 0, 2, 3, 4, 50, 51, 52, 120, 121)
+_AGES = (2, 50, 120, 3, 51, 121)
+_SECONDS_PER_AGE = 5
 
 
 class FleetSender(Sender):
@@ -41,7 +44,9 @@ class FleetSender(Sender):
         for request in itertools.count():
             if self.stopping:
                 return
-            at = int(time.time()) - self.random.choice(_AGES) * HOUR
+            now = int(time.time())
+            # One age at a time for the whole fleet, so that the other hours get up to date and can be checked.
+            at = now - self.random.choice([0, _AGES[now // _SECONDS_PER_AGE % len(_AGES)]]) * HOUR
             events = [self._event(at) for _ in range(self.random.choice([1, 10, 100]))]
             while not self._post(events, f"{self.name} {request}"):
                 self.retries += 1
@@ -59,6 +64,23 @@ class FleetSender(Sender):
         return {**series, "uuid": f"u{pick(4)}", "value": pick(1, 10**6), "time": at}
 
 
+class Rival(threading.Thread):
+    """Runs `spystats rollup` again and again. Agents take turns at that work; the command doesn't wait for one."""
+
+    def __init__(self, agent):
+        super().__init__(daemon=True)
+        self.command = [SPYSTATS, "rollup", "-c", agent.config]
+        self.outcomes = Counter()
+        self.stopping = False
+
+    def run(self):
+        while not self.stopping:
+            done = subprocess.run(self.command, capture_output=True, text=True)
+            self.outcomes["failed" if done.returncode else "finished"] += 1
+            self.outcomes.update(["crashed"] if "Traceback" in done.stderr else [])
+            time.sleep(1)
+
+
 class Fleet:
     """Each fault lasts until every agent delivers again, or has failed if none can, and is then lifted."""
 
@@ -71,10 +93,12 @@ class Fleet:
             sink = f'[[sinks]]\ntype = "mysql"\nurl = "{url}"\nconnection_timeout = "5s"\n'
             self.agents.append(Agent(folder / f"agent{number}", sink, _UPKEEP, server=f"agent{number}"))
         self.senders = [FleetSender(agent, agent.folder.name, seed + n) for n, agent in enumerate(self.agents)]
+        self.rivals = [Rival(agent) for agent in self.agents[:2]]
 
     @contextmanager
     def running(self):
         """On leaving, all that was acknowledged has been delivered and the agents have stopped."""
+        threads = [*self.senders, *self.rivals]
         try:
             for agent, sender in zip(self.agents, self.senders, strict=True):
                 agent.start(wait=False)
@@ -82,15 +106,19 @@ class Fleet:
             for agent in self.agents:
                 wait_for(agent._is_ready, 120)
             self.until_all_deliver()
+            for rival in self.rivals:
+                rival.start()
             yield
-            for sender in self.senders:
-                sender.stopping = True
-            for sender in self.senders:
-                sender.join()
+            for thread in threads:
+                thread.stopping = True
+            for thread in threads:
+                thread.join()
             self._until_all(lambda sink: sink["state"] == "ok")
             for agent in self.agents:
                 assert agent.stop() == 0, agent.log[-3000:]
         finally:
+            for thread in threads:
+                thread.stopping = True
             for agent in self.agents:
                 agent.kill()
 
