@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import peers
 from benchmarks.loads import make_load, send, udp_socket
 from benchmarks.report import print_heading, print_row
+from support.agents import spystats
 from support.mysql_server import MysqlServer
 from support.waiting import wait_for
 
@@ -48,12 +49,11 @@ def heavy_work(mysql, sender):
         tempfile.TemporaryDirectory() as folder,
         peers.spystats(Path(folder), store, 86_400, max_series=250_000) as server,
     ):
-        agent, hour = server.agent, int(time.time()) // 3600 * 3600
+        agent = server.agent
 
         def ask(query):
             reply = agent.get(f"/v1/query?{query}")
             assert reply.status == 200, reply.body
-            return reply.json
 
         def post_series(series, **fields):
             for first in range(0, series, 20_000):
@@ -77,20 +77,23 @@ def heavy_work(mysql, sender):
         )
         during("A query with 200,000 result rows", server, sender, lambda: ask("key=wide&by=label&since=2d"))
 
-        store.fetch(
-            "INSERT INTO spy_stats (stat_time, stat_key, uuid, numeric_value, string_value)"
-            f" SELECT FROM_UNIXTIME({hour - 5 * 86_400} + seq DIV 2), CONCAT('old.', seq % 10), seq % 500, 1, seq % 30"
-            " FROM seq_1_to_500000"
-        )
-        agent.stop()
-        agent.start()
-        server = peers.Server(agent.process.pid, agent.statsd_port, None)
-        server.agent = agent
-        during("Rolling up 500,000 rows", server, sender, lambda: wait_for(lambda: rolled_up(agent), 300))
 
+def rolling_up(mysql, sender):
+    store, start = mysql.new_store(), int(time.time()) - 5 * 86_400
+    assert spystats("migrate", "--db", store.url).returncode == 0
+    store.fetch(
+        "INSERT INTO spy_stats (stat_time, stat_key, uuid, numeric_value, string_value)"
+        f" SELECT FROM_UNIXTIME({start} + seq DIV 2), CONCAT('old.', seq % 10), seq % 500, 1, seq % 30"
+        " FROM seq_1_to_500000"
+    )
 
-def rolled_up(agent):
-    return "spy_rollup" in agent.get("/v1/query?key=old.1&since=10d&explain=true").body.decode()
+    def done():
+        time.sleep(0.5)
+        return store.fetch("SELECT SUM(value_sum) FROM spy_daily_by_label WHERE stat_key LIKE 'old.%'") == [(500_000,)]
+
+    with tempfile.TemporaryDirectory() as folder, peers.spystats(Path(folder), store) as server:
+        sender.submit(unpaced, server.port, _RATE, 1).result()
+        during("Rolling up 500,000 rows", server, sender, lambda: wait_for(done, 300))
 
 
 def loss_free_rate(mysql, sender, buffer):
@@ -117,6 +120,7 @@ def main(argv=None):
         title = f"Heavy work at {_RATE:,} datagrams a second, with a 4 MiB buffer"
         print_heading(title, "Work", "Seconds", "Datagrams dropped", "Slowest /healthz, ms")
         heavy_work(mysql, sender)
+        rolling_up(mysql, sender)
         print_heading("Highest loss-free rate, 1,000 series in 2 s windows", "Socket buffer", "Datagrams a second")
         for buffer in (_STOCK_BUFFER, "4MiB"):
             print_row(buffer, loss_free_rate(mysql, sender, buffer))
