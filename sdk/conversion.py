@@ -1,6 +1,7 @@
 """Turning a TOML value into the type that a field declares."""
 
 import re
+import sys
 from collections import abc
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
@@ -59,6 +60,16 @@ def convert(value: object, hint: Any, folder: Path) -> Any:
         if type(value) is FromEnvironment and value:
             reason = reason.replace(repr(value), "something else from a variable or file")
         raise ValueError(_PASSWORD_IN_URL.sub("***@", reason) if isinstance(value, str) else reason) from None
+
+
+def own_annotations(kind: type) -> Mapping[str, Any]:
+    """Without those of its bases, and without failing on a name that is not defined yet."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format, get_annotations
+
+        return get_annotations(kind, format=Format.FORWARDREF)
+    annotations: Mapping[str, Any] = vars(kind).get("__annotations__", {})
+    return annotations
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:

@@ -8,6 +8,8 @@ from functools import cached_property, lru_cache
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any, ClassVar, NamedTuple, get_origin, get_type_hints
 
+from spystats.sdk.conversion import own_annotations
+
 REQUIRED: Any = inspect.Parameter.empty
 
 
@@ -21,7 +23,7 @@ class Field(NamedTuple):
 def declared_fields(settings: type) -> Mapping[str, Field]:
     fields = {}
     for base in reversed(settings.__mro__):
-        for name, hint in _public_hints(base, inspect.get_annotations(base)).items():
+        for name, hint in _public_hints(base, own_annotations(base)).items():
             fields[name] = Field(name, hint, _default(settings, name))
     for name, field in getattr(settings, "__dataclass_fields__", {}).items():
         if not field.init:

@@ -7,7 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
-from spystats.sdk.conversion import FromEnvironment, convert, suggestion
+from spystats.sdk.conversion import FromEnvironment, convert, own_annotations, suggestion
 from spystats.sdk.errors import ConfigError, Refused, explain, trace
 from spystats.sdk.fields import Duration, Secret
 
@@ -60,7 +60,7 @@ class Settings(metaclass=_FilledBeforeInit):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for name in vars(cls).get("__annotations__", ()):
+        for name in own_annotations(cls):
             if name not in vars(cls) and isinstance(getattr(cls, name, cls), (str, float, list, dict, type(None))):
                 setattr(cls, name, _NoDefault())
 

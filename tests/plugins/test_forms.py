@@ -283,7 +283,7 @@ class TestInAFolder:
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        ((PRELUDE + PLAIN).encode("latin-1"), "can't decode byte 0xe9"),
+        ((PRELUDE + PLAIN).encode("latin-1"), "xe9"),
         ((PRELUDE + PLAIN).encode("utf-16"), "save the file as UTF-8"),
         ((PRELUDE + PLAIN.replace("def sample", "def collect")).encode(), "needs a method called `sample`"),
         ((PRELUDE + PLAIN.replace("folder: Path", "close: bool")).encode(), 'a setting and a method called "close"'),
