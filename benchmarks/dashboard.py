@@ -37,7 +37,7 @@ VIEWS = {
     "Chart, busiest key by label": "explore?key=game.mined&",
     "Chart, busiest key by player": "explore?key=game.mined&by=uuid&",
     "Chart, drilled into a label": "explore?key=game.mined&where=label=block3&",
-    "Chart, rare key": "explore?key=app.key5000&",
+    "Chart, 100th key": "explore?key=app.key100&",
     "Histogram of sums per player": "explore?key=game.mined&show=histogram&",
     "Heat map": "explore?key=game.mined&show=map&",
     "Percentiles": "explore?key=web.latency&show=percentiles&",
@@ -123,7 +123,9 @@ def check_total(tab, agent, url):
 
 def measure(url, ranges, runs):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        agent = Agent(folder, f'[[sinks]]\ntype = "mysql"\nurl = "{url}"', window="60s").start()
+        sink = f'[[sinks]]\ntype = "mysql"\nurl = "{url}"'
+        # It reads the rollups that `prepare` built, and builds none while it is timed.
+        agent = Agent(folder, sink, "[rollups]\nenabled = false", window="60s").start()
         stack.callback(agent.kill)
         tab = Tab(stack.enter_context(chromium()))
         tab.page.add_init_script(STOPWATCH)

@@ -5,6 +5,8 @@ const UNITS = { s: 1, m: 60, h: 3600, d: 86400, w: 604800 };
 const DEFAULT_RANGE = "1h";
 const AUTOMATIC_BUCKETS = 170;
 const MOST_BUCKETS = 1500;
+const BUSY_ROWS = 20_000;
+const ROWS_PER_OBSERVATION = 7;
 
 export const RANGES = [
   ["15m", "Last 15 minutes"], ["1h", "Last hour"], ["6h", "Last 6 hours"], ["24h", "Last 24 hours"],
@@ -23,8 +25,11 @@ function seconds(written) {
 
 export const stamp = (time) => new Date(time * 1000).toISOString().replace(".000", "");
 
+/** Whole hours come from rollups; finer steps read every raw row. */
+const isBusy = (key) => key.recent_rows * (key.kind === "observe" ? ROWS_PER_OBSERVATION : 1) > BUSY_ROWS;
+
 /** From the URL's `since`, `until` and `every`. Rows are a `window` apart, so no automatic step is finer. */
-export function periodOf(options, window) {
+export function periodOf(options, window, key = null) {
   const now = Date.now() / 1000;
   const read = (written) => {
     const time = seconds(written) ? now - seconds(written) : Date.parse(written) / 1000;
@@ -36,7 +41,7 @@ export function periodOf(options, window) {
   if (from >= to) throw new ApiError(400, "The range must end after it starts.");
 
   const giving = (buckets) => STEPS.filter(([step]) => (to - from) / seconds(step) <= buckets);
-  const finest = to - from > 600 ? Math.max(60, window) : window;
+  const finest = Math.max(window, to - from > 600 && UNITS.m, to - from >= 12 * UNITS.h && key && isBusy(key) && UNITS.h);
   const automatic = giving(AUTOMATIC_BUCKETS).find(([step]) => seconds(step) >= finest) ?? STEPS.at(-1);
   const steps = giving(MOST_BUCKETS);
   const [every, stepName] = steps.find(([step]) => step === options.get("every")) ?? automatic;

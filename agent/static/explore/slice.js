@@ -8,7 +8,7 @@ import { PANELS } from "./panels.js";
 export const CHUNK = ["chunk_x", "chunk_z"];
 
 export function sliceOf(key, options, window) {
-  const period = periodOf(options, window);
+  const period = periodOf(options, window, key);
   const where = options.getAll("where");
   const filters = where.map(readFilter);
   const used = (names) => names.filter((name) => key.dimensions.includes(name));

@@ -25,7 +25,7 @@ export function explore() {
     }
     // After the key, which a fresh read may only now have stored.
     let listed;
-    const [key] = await api.keys({ key: name, fresh }).finally(() => (listed = keys.keepUp(api)));
+    const [key] = await api.keys({ key: name, fresh }).finally(() => void (listed = keys.keepUp(api)));
     const slice = sliceOf(key, options, status.window.seconds);
     if (!isUpdate) {
       const kind = key.kind && h("span.badge", key.kind);

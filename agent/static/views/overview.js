@@ -12,6 +12,7 @@ import { firstEvent } from "./first-event.js";
 const BUSIEST = 8;
 // Enough to get past the system collector's own keys.
 const CANDIDATES = 60;
+const KEEP_KEYS_MS = 60_000;
 const HOST = [
   { name: "CPU", note: "in use", unit: "%", agg: "avg", keys: { CPU: "system.cpu.percent" } },
   { name: "Memory", note: "in use", unit: "%", agg: "avg", keys: { Memory: "system.memory.percent" } },
@@ -25,31 +26,41 @@ const HOST = [
 export function overview() {
   const heading = h("div.row.apart", h("h1", "Overview"));
   const result = h("div.stack.result");
-  let sawNoKeys = true;
+  let own = [];
+  let foundAt;
 
   async function draw({ api, status, options, fresh, mayBeFresh, isUpdate }) {
-    const period = periodOf(options, status.window.seconds);
+    const periodFor = (key) => periodOf(options, status.window.seconds, key);
+    const period = periodFor(null);
     if (!isUpdate) {
       const range = select("Range", RANGES, period.preset ?? "Custom", (since) => go(link("overview", { since })));
       fill(heading, h("h1", "Overview"), range);
     }
     const anyArrived = [status.http, ...status.collectors].some((source) => source.type !== "system" && source.accepted);
-    const all = await api.keys({ order: "busiest", limit: CANDIDATES, fresh: fresh || (mayBeFresh && sawNoKeys && anyArrived) });
-    const own = all.filter(({ key }) => !key.startsWith("system.")).slice(0, BUSIEST);
-    sawNoKeys = own.length === 0;
-    const [host, busiest] = await Promise.all([hostTiles(api, status, period), !sawNoKeys && busiestKeys(api, own, period)]);
+    const [host, busiest] = await Promise.all([
+      hostTiles(api, status, period, fresh),
+      findKeys(api, fresh || (mayBeFresh && anyArrived && !own.length)).then(() => own.length > 0 && busiestKeys(api, own, periodFor)),
+    ]);
     fill(result, host, busiest || firstEvent());
-    return sawNoKeys ? 2 : period.refreshEvery;
+    return busiest ? period.refreshEvery : 2;
+  }
+
+  /** A full list changes slowly, and ranking thousands of keys is the costliest part of this view. */
+  async function findKeys(api, fresh) {
+    if (own.length === BUSIEST && performance.now() - foundAt < KEEP_KEYS_MS) return;
+    const all = await api.keys({ order: "busiest", limit: CANDIDATES, fresh });
+    own = all.filter(({ key }) => !key.startsWith("system.")).slice(0, BUSIEST);
+    foundAt = performance.now();
   }
 
   return { element: h("div.stack", heading, result), result, draw };
 }
 
-async function hostTiles(api, status, period) {
+async function hostTiles(api, status, period, fresh) {
   const where = JSON.stringify({ name: "server", values: [status.server || null] });
   const tile = async ({ name, note, unit, agg, keys }) => {
     const line = async ([name, key], index) => {
-      const rows = await api.query({ key, agg, where, ...period.range, every: period.every, missing_ok: true });
+      const rows = await api.query({ key, agg, where, ...period.range, every: period.every, missing_ok: true, fresh });
       return { name, colour: index ? "series-5" : "series-0", points: points(rows) };
     };
     const series = await Promise.all(Object.entries(keys).map(line));
@@ -72,21 +83,23 @@ async function hostTiles(api, status, period) {
   return h("p.muted", "To see this host's CPU, memory, disk and network here, add a collector with ", h("code", 'type = "system"'), ".");
 }
 
-async function busiestKeys(api, keys, period) {
+async function busiestKeys(api, keys, periodFor) {
   const summarise = async (key) => {
+    const period = periodFor(key);
     const { agg, name, unit, additive } = measure(key);
     const question = { key: key.key, agg, ...period.range };
     const [rows, whole] = await Promise.all([api.query({ ...question, every: period.every }), !additive && api.query(question)]);
     const series = [{ colour: "series-0", points: points(rows) }];
     return {
       ...key,
+      href: link("explore", { key: key.key, ...period.range }),
       chart: rows.length ? timeline({ series, period, additive, size: "spark" }) : h("span.muted.small", "Nothing in this range"),
       value: quantity(additive ? sum(rows.map((row) => row.value)) : onlyValue(whole), unit),
       measure: name,
     };
   };
-  const named = ({ key, description }) => [
-    h("a.name", { href: link("explore", { key, ...period.range }), "data-id": key }, keyName(key)),
+  const named = ({ key, href, description }) => [
+    h("a.name", { href, "data-id": key }, keyName(key)),
     description && h("div.muted.small.wide-only", description),
   ];
   const columns = [
