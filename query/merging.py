@@ -1,11 +1,10 @@
 """Merging stored sketches, which SQL can't do, a page at a time and off the event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from spystats.query.plan import Span
 from spystats.query.reader import Rows
 from spystats.query.sources import Source
 from spystats.sdk.sketch import Sketch
@@ -83,13 +82,13 @@ class Merger:
         self, fetch: Callable[[str], Awaitable[Rows]], columns: str, source: Source, rows_of: Callable[[Source], str]
     ) -> None:
         """Add a source's rows, halving its time until they fit a page. `rows_of` gives FROM and WHERE."""
-        pending: list[Sequence[Span]] = [source.spans]
+        pending = [source]
         while pending:
-            spans = pending.pop()
-            rows = rows_of(Source(source.table, spans))
-            start, stop = spans[0][0], spans[-1][1]
+            part = pending.pop()
+            rows, start, stop = rows_of(part), part.spans[0][0], part.spans[-1][1]
             if stop - start > 1 and await fetch(f"SELECT 1 {rows} LIMIT 1 OFFSET {_PAGE_ROWS}"):
-                pending += filter(None, _halves(spans, (start + stop) // 2))
+                middle = (start + stop) // 2
+                pending += [part.within(start, middle), part.within(middle, stop)]
             else:
                 await self.add(await fetch(f"SELECT {columns}, sketch {rows}"))
 
@@ -107,10 +106,3 @@ class Merger:
                     row[:-1], Members() if self.holds_members(row) else Observations()
                 )
             group.merged.add(row[-1])
-
-
-def _halves(spans: Collection[Span], middle: int) -> tuple[list[Span], list[Span]]:
-    return (
-        [(start, min(stop, middle)) for start, stop in spans if start < middle],
-        [(max(start, middle), stop) for start, stop in spans if stop > middle],
-    )

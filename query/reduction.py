@@ -67,9 +67,11 @@ class Reducer:
         series = ["stat_key", *dimensions(target)]
         values = {name: name for name in series} | own
         values |= {name: partial(self.sql, origin, name) for name in MERGES if name in target.columns}
+        # In the order of the table's index, which then fills its pages.
+        order = f"1, {list(values).index('n' if 'n' in values else 'unix_time') + 1}"
         await session.execute(
             f"INSERT INTO {target.name} ({', '.join(values)}) SELECT {', '.join(values.values())} {rows_of}"
-            f" GROUP BY {', '.join(self.sql.group_exactly(series))}"
+            f" GROUP BY {', '.join(self.sql.group_exactly(series))} ORDER BY {order}"
         )
 
 

@@ -1,12 +1,12 @@
 """The rows that a question is about, and the SQL that sums them up. No I/O."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spystats.db.dialect import MYSQL
 from spystats.db.expressions import CHUNKS, Expressions, any_of, column_of
-from spystats.db.tables import Table
-from spystats.query.calendar import Run
+from spystats.db.tables import COLLATION, Table
+from spystats.query.calendar import DAY, Run
 from spystats.query.description import Filter, Value
 from spystats.query.measures import Measure
 from spystats.query.sources import LATEST_TIME_DIGITS, LATEST_VALUE_AT, MERGES, Source, bucket_start, partial
@@ -23,6 +23,14 @@ _PARTIALS = {
     "percentile": ["value_count"],
     "values": ["value_count"],
 }
+
+_FORMULAS = {
+    "avg": "{} / NULLIF({}, 0)",
+    "weighted": "{} / NULLIF({}, 0)",
+    "last": f"SUBSTR({{}}, {LATEST_VALUE_AT}) + 0e0",
+    "last_time": f"SUBSTR({{}}, 1, {LATEST_TIME_DIGITS}) + 0",
+}
+_FEW_BUCKETS = 100
 
 
 @dataclass(frozen=True)
@@ -85,22 +93,20 @@ class Slice:
 
     def select(self, sources: Sequence[Source], top: int | None, width: float | None, limit: int) -> str:
         """Rows of the bucket, the dimensions, a distribution's total, and the value."""
-        groups = [f"g{number}" for number in range(len(self.by) + bool(self.runs))]
-        inner = [*groups, *(["member"] if self.member else [])]
-        function = self.measure.function
-        parts = "\n  UNION ALL\n".join(self._branch(source, inner, width) for source in sources)
-        if function == "percentile":
-            select = self._percentile(parts, inner)
-        else:
-            inner += ["item"] if function == "values" else []
-            select = _grouped(inner, [f"{self._value} AS value"], f"FROM (\n{parts}\n) AS parts")
-        if self.member:
-            members = f"FROM (\n{select}\n) AS members WHERE value IS NOT NULL"
-            totals = f"SELECT {', '.join([*groups, self._binned('value', width)])} AS total {members}"
-            select = _grouped([*groups, "total"], ["COUNT(*) AS value"], f"FROM ({totals}) AS totals")
+        groups = self._names[: len(self.by) + bool(self.runs)]
+        order = ", ".join(["value DESC", *groups[bool(self.runs) :]])
+        if (top or self.measure.function == "unique") and (buckets := self._few_buckets()):
+            # A bucket by itself needs no window function, and mostly has one source, so no second grouping.
+            best = f" ORDER BY {order} LIMIT {top}" if top else ""
+            selects = [
+                f"SELECT * FROM ({replace(self, runs=[bucket])._totals(inside, width)}{best}) AS bucket"
+                for bucket in buckets
+                if (inside := [part for source in sources if (part := source.within(bucket.start, bucket.stop)).spans])
+            ]
+            return "\nUNION ALL\n".join(selects) + f"\nLIMIT {limit}"
+        select = self._totals(sources, width)
         if top is None:
             return f"{select}\nLIMIT {limit}"
-        order = ", ".join(["value DESC", *groups[bool(self.runs) :]])
         if not self.runs:
             return f"{select}\nORDER BY {order} LIMIT {min(top, limit)}"
         ranked = f"SELECT totals.*, ROW_NUMBER() OVER (PARTITION BY g0 ORDER BY {order}) AS place"
@@ -114,37 +120,80 @@ class Slice:
         return self.sql.dialect is MYSQL
 
     @property
-    def _value(self) -> str:
-        time, value = f"SUBSTR(MAX(latest), 1, {LATEST_TIME_DIGITS})", f"SUBSTR(MAX(latest), {LATEST_VALUE_AT})"
-        if special := {
-            "avg": "SUM(value_sum) / NULLIF(SUM(value_count), 0)",
-            "weighted": "SUM(value_sum) / NULLIF(SUM(weight), 0)",
-            "last": f"{value} + 0e0",
-            "last_time": f"{time} + 0",
-            "unique": "COUNT(DISTINCT item)",
-        }.get(self.measure.function):
-            return special
-        [name] = _PARTIALS[self.measure.function]
-        return f"{MERGES[name]}({name})"
+    def _names(self) -> list[str]:
+        """Of the bucket, the dimensions and the member, as far as there are any."""
+        return [f"g{number}" for number in range(bool(self.runs) + len(self.by) + bool(self.member))]
 
-    def _branch(self, source: Source, names: Sequence[str], width: float | None) -> str:
-        table, function = source.table, self.measure.function
-        terms = [*self.group_terms(table), *([self.term(self.member)] if self.member else [])]
-        rows = self.rows_of(source)
+    def _few_buckets(self) -> list[Run]:
+        runs = self.runs or ()
+        count = sum((stop - start) // step for start, stop, step in runs)
+        listed = len(self.keys) + sum(len(condition.values) for condition in self.where)
+        if count > _FEW_BUCKETS or count * listed > 20 * _FEW_BUCKETS:
+            return []
+        return [Run(start, start + run.step, run.step) for run in runs for start in range(*run)]
+
+    def _totals(self, sources: Sequence[Source], width: float | None) -> str:
+        function, names = self.measure.function, self._names
+        if len(sources) == 1 and not self.reads_single_values:
+            table = sources[0].table
+            counted = self.term(self.measure.argument) if function == "unique" else ""
+            value = self._value(self._partials(table), counted)
+            select = self._grouped(self._terms(table), [f"{value} AS value"], self.rows_of(sources[0]))
+        else:
+            parts = "\n  UNION ALL\n".join(f"  {self._branch(source, width)}" for source in sources)
+            merged = {name: f"{MERGES.get(name, 'SUM')}({name})" for name in self._partials(sources[0].table)}
+            terms = [f"parts.{name}" for name in [*names, *(["item"] if function == "values" else [])]]
+            select = (
+                self._percentile(parts, names)
+                if function == "percentile"
+                else self._grouped(terms, [f"{self._value(merged, 'item')} AS value"], f"FROM (\n{parts}\n) AS parts")
+            )
+        if not self.member:
+            return select
+        members = f"FROM (\n{select}\n) AS members WHERE value IS NOT NULL"
+        totals = f"SELECT {', '.join([*names[:-1], self._binned('value', width)])} AS total {members}"
+        return _by_position([*names[:-1], "total"], ["COUNT(*) AS value"], f"FROM ({totals}) AS totals")
+
+    def _terms(self, table: Table) -> list[str]:
+        return [*self.group_terms(table), *([self.term(self.member)] if self.member else [])]
+
+    def _partials(self, table: Table) -> dict[str, str]:
+        if self.measure.function != "weighted":
+            return {name: partial(self.sql, table, name) for name in _PARTIALS.get(self.measure.function, ())}
+        value = "numeric_value" if "numeric_value" in table.columns else "value_sum"
+        return {
+            name: f"SUM(CASE WHEN stat_key LIKE '%:{part}' THEN {value} END)"
+            for part, name in (("sum", "value_sum"), ("count", "weight"))
+        }
+
+    def _value(self, partials: Mapping[str, str], counted: str) -> str:
+        function, aggregates = self.measure.function, list(partials.values())
+        if function == "unique":
+            return f"COUNT(DISTINCT {counted})"
+        return _FORMULAS.get(function, "{}").format(*aggregates)
+
+    def _branch(self, source: Source, width: float | None) -> str:
+        function, terms, rows = self.measure.function, self._terms(source.table), self.rows_of(source)
         if function == "unique":
             terms.append(self.term(self.measure.argument))
+            if sum(stop - start for start, stop in source.spans) <= DAY:  # too few repeats to be worth grouping
+                return f"SELECT {', '.join(map('{} AS {}'.format, terms, [*self._names, 'item']))} {rows}"
         elif self.reads_single_values:
             terms.append(self._binned("numeric_value", width if function == "values" else None))
             rows += " AND numeric_value IS NOT NULL"
-        partials = [f"{partial(self.sql, table, name)} AS {name}" for name in _PARTIALS.get(function, ())]
-        if function == "weighted":
-            value = "numeric_value" if "numeric_value" in table.columns else "value_sum"
-            partials = [
-                f"SUM(CASE WHEN stat_key LIKE '%:{part}' THEN {value} END) AS {name}"
-                for part, name in (("sum", "value_sum"), ("count", "weight"))
-            ]
-        named = [f"{term} AS {name}" for term, name in zip(terms, [*names, "item"], strict=False)]
-        return "  " + _grouped(named, partials, rows)
+        partials = [f"{aggregate} AS {name}" for name, aggregate in self._partials(source.table).items()]
+        return self._grouped(terms, partials, rows)
+
+    def _grouped(self, terms: Sequence[str], aggregates: Sequence[str], rows: str) -> str:
+        """Group by `_names`' terms, and by one more as `item`."""
+        dimensions = [*([""] if self.runs else []), *self.by, *filter(None, [self.member]), ""]
+        shown, keys = [], []
+        for position, (term, name) in enumerate(zip(terms, [*self._names, "item"], strict=False)):
+            # MariaDB groups bytes three times as fast as text.
+            as_bytes = self._mysql and self.sql.collation == COLLATION and dimensions[position] == "uuid"
+            shown.append(f"MIN({term}) AS {name}" if as_bytes else f"{term} AS {name}")
+            keys.append(f"CAST(RTRIM({term}) AS BINARY)" if as_bytes else str(position + 1))
+        return f"SELECT {', '.join([*shown, *aggregates])} {rows}" + (f" GROUP BY {', '.join(keys)}" if keys else "")
 
     def _percentile(self, parts: str, groups: Sequence[str]) -> str:
         """The exact value at the nearest rank."""
@@ -155,7 +204,7 @@ class Slice:
         )
         # The slack keeps 0.07 * 100 = 7.000000000000001 at rank 7.
         enough = f"reached >= everything * {self.measure.fraction * (1 - 1e-12):.17e}"
-        return _grouped(groups, ["MIN(item) AS value"], f"FROM ({ranks}) AS ranks WHERE {enough}")
+        return _by_position(groups, ["MIN(item) AS value"], f"FROM ({ranks}) AS ranks WHERE {enough}")
 
     def _binned(self, value: str, width: float | None) -> str:
         if width is None:
@@ -176,6 +225,6 @@ class Slice:
         )
 
 
-def _grouped(groups: Sequence[str], aggregates: Sequence[str], rows: str) -> str:
+def _by_position(groups: Sequence[str], aggregates: Sequence[str], rows: str) -> str:
     positions = ", ".join(str(position + 1) for position in range(len(groups)))
     return f"SELECT {', '.join([*groups, *aggregates])} {rows}" + (f" GROUP BY {positions}" if groups else "")

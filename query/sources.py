@@ -66,6 +66,10 @@ class Source(NamedTuple):
             return any_of(f"{among} AND {during}" for during in ranges)
         return f"{among} AND {any_of(ranges)}"
 
+    def within(self, low: int, high: int) -> "Source":
+        overlapping = [(start, stop) for start, stop in self.spans if start < high and stop > low]
+        return Source(self.table, [(max(start, low), min(stop, high)) for start, stop in overlapping])
+
     def __str__(self) -> str:
         shown = ", ".join(f"{utc_text(start)} to {utc_text(stop)}" for start, stop in self.spans[:3])
         return f"{self.table.name}: {shown}" + (f" and {len(self.spans) - 3} more" if len(self.spans) > 3 else "")
