@@ -1,20 +1,19 @@
 """Keeping track of the files that some globs match, through renaming, copying, truncation and deletion."""
 
 import glob
+import itertools
 import os
-import re
-import stat
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
 
 from spystats.collectors.tail import log_file
 from spystats.collectors.tail.log_file import Identity, LogFile, Piece, Place, identity_of, open_to_read
+from spystats.collectors.tail.rotation import Found, files_in, is_copy, origins, place_in, regular_files, without_number
 from spystats.sdk import SpystatsError
 
 # Together they keep the saved places under a recorder's limit for state.
@@ -23,20 +22,13 @@ _MAX_PATH_BYTES = 500_000
 
 MAX_OPEN_FILES = 200
 _DELETED_SECONDS = 2
-_COMPRESSED = (b".gz", b".bz2", b".xz", b".zst", b".lz4", b".zip")
-_NUMBER_IN_NAME = re.compile(rb"[._-]\d[\d._-]*(?=\.\w+$)")
 
 
 class Saved(msgspec.Struct):
     globs: list[int] = []
     files: dict[str, Place] = {}
-
-
-class Found(NamedTuple):
-    path: bytes
-    status: os.stat_result
-    glob: int | None
-    """None for a file that only lies beside a log."""
+    newest: int = 0
+    """The latest modification time that was seen. A rotated file that is newer was filled while nobody looked."""
 
 
 class Follower:
@@ -48,9 +40,11 @@ class Follower:
         self._max_line = max_line
         self._rotate_wait = rotate_wait
         self._logs = {name: LogFile(place) for name, place in saved.files.items()}
-        self._next_name = max(map(int, self._logs), default=0) + 1
+        self._names = map(str, itertools.count(max(map(int, self._logs), default=0) + 1))
         self._missing: dict[str, LogFile] = {}
         """Logs whose whole folder is gone or empty, as before a volume is mounted. They may come back."""
+        self._resumed: Saved | None = saved
+        self._newest = saved.newest or time.time_ns()
         self._faults: dict[bytes, str] = {}
         self.new_faults: list[str] = []
         self.waiting: deque[str] = deque()
@@ -74,7 +68,8 @@ class Follower:
         ]
 
     def saved(self) -> Saved:
-        return Saved(list(self._globs), {name: log.place for name, log in (self._missing | self._logs).items()})
+        places = {name: log.place for name, log in (self._missing | self._logs).items()}
+        return Saved(list(self._globs), places, self._newest)
 
     def close(self) -> None:
         for log in self._logs.values():
@@ -86,6 +81,7 @@ class Follower:
         log, pieces = self._logs[name], list[Piece]()
         with self._noting_faults(log.place.path):
             pieces, more = log.read(self._max_line)
+            self._newest = max(self._newest, log.place.modified)
             self._faults.pop(log.place.path, None)
             if more:
                 # A rotated file's lines are older than its successor's.
@@ -112,7 +108,9 @@ class Follower:
         if displaced or (self._missing and unclaimed):
             self._trace(displaced, unclaimed)
         self._add(unclaimed.values())
-        self._at_end = set()
+        if self._resumed:
+            self._add_missed_rotations(self._resumed, displaced.keys())
+        self._at_end, self._resumed = set(), None
         while len(self._logs) + len(self._missing) > MAX_FILES and self._missing:
             del self._missing[next(iter(self._missing))]
         waiting = dict.fromkeys(name for name in self.waiting if name in self._logs)
@@ -124,7 +122,7 @@ class Follower:
         for checksum, pattern in self._globs.items():
             # A name such as "app[1].log" is meant as it stands, if there is such a file.
             paths = [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern, recursive=True))
-            for found in _regular_files(paths, checksum):
+            for found in regular_files(paths, checksum):
                 matches.setdefault(identity_of(found.status), found)
         if len(matches) > MAX_FILES or sum(len(found.path) for found in matches.values()) > _MAX_PATH_BYTES:
             raise SpystatsError(f"{len(matches)} files match, too many to follow (at most {MAX_FILES}); narrow `files`")
@@ -155,14 +153,14 @@ class Follower:
     def _trace(self, displaced: Mapping[str, LogFile], unclaimed: dict[Identity, Found]) -> None:
         """Find where logs went: their inode under another name, or else a copy."""
         folders = {os.path.dirname(log.place.path) for log in displaced.values()}
-        beside = {folder: list(_regular_files(_listing(folder), None)) for folder in folders}
+        beside = {folder: files_in(folder) for folder in folders}
         pool = {identity_of(found.status): found for files in beside.values() for found in files} | unclaimed
         for log in self._logs.values():
             pool.pop(log.place.identity, None)
         by_inode, by_origin = defaultdict(list), defaultdict(list)
         for found in pool.values():
             by_inode[found.status.st_ino].append(found)  # a device's number may change at a reboot
-            for origin in {found.path, *_origins(found.path)}:
+            for origin in {found.path, *origins(found.path)}:
                 by_origin[origin].append(found)
         untraced = {**displaced, **self._missing}
         # Every inode first, so that no log takes another's file for its own copy.
@@ -170,7 +168,7 @@ class Follower:
             for name, log in list(untraced.items()):
                 for found in by_origin[log.place.path] if by_copy else by_inode[log.place.identity[1]]:
                     identity = identity_of(found.status)
-                    if identity in pool and (place := self._place_in(found, log.place, by_copy)):
+                    if identity in pool and (place := place_in(found, log.place, self._max_line, as_copy=by_copy)):
                         log.close()
                         del untraced[name], pool[identity]
                         self._missing.pop(name, None)
@@ -180,22 +178,6 @@ class Follower:
             if name in displaced and name not in self._logs and not beside[os.path.dirname(log.place.path)]:
                 self._missing[name] = log
 
-    def _place_in(self, found: Found, place: Place, is_copy: bool) -> Place | None:
-        moved = msgspec.structs.replace(place, path=found.path, identity=identity_of(found.status))
-        if place.last_bytes is None:  # nothing was read that could vouch for it
-            related = place.path in {found.path, *_origins(found.path)}
-            return moved if related and not is_copy and found.status.st_size >= place.offset else None
-        with suppress(OSError), open_to_read(found.path) as file:
-            if log_file.holds(file, place):
-                older = found.status.st_mtime_ns < place.modified
-                by_chance = found.path == place.path and _repeats_one_line(log_file.bytes_before(file, place.offset))
-                return None if is_copy and (older or by_chance) else moved
-            # Lines were written, and read, between the copying and the truncation.
-            shorter = found.status.st_size < place.offset
-            if is_copy and shorter and found.path != place.path and log_file.starts_like(file, place):
-                return log_file.after_last_line(file, moved, self._max_line)
-        return None
-
     def _add(self, files: Iterable[Found]) -> None:
         by_path = {log.place.path: log for log in self._logs.values() if log.matched}
         for found in sorted(files, key=lambda found: (found.status.st_mtime_ns, found.path)):
@@ -204,10 +186,29 @@ class Follower:
                 place = msgspec.structs.replace(place, offset=found.status.st_size)  # in case it is unreadable
                 with suppress(OSError), open_to_read(found.path) as file:
                     place = log_file.after_last_line(file, msgspec.structs.replace(place, offset=0), self._max_line)
-            elif any(_is_copy(found, by_path[origin]) for origin in _origins(found.path) if origin in by_path):
+            elif any(is_copy(found, by_path[origin]) for origin in origins(found.path) if origin in by_path):
                 continue
-            by_path[found.path] = self._follow(str(self._next_name), place, matched=True)
-            self._next_name += 1
+            by_path[found.path] = self._follow(next(self._names), place, matched=True)
+
+    def _add_missed_rotations(self, saved: Saved, displaced: Container[str]) -> None:
+        """After several rotations with the agent down, there are files between the old log and the present one."""
+        rotated = {
+            place.path: place
+            for name, place in saved.files.items()
+            if place.glob in self._globs and (name in displaced or not place.offset)
+        }
+        followed = {log.place.identity for log in self._logs.values()}
+        by_path = {log.place.path: log for log in self._logs.values() if log.matched}
+        for folder in set(map(os.path.dirname, rotated)):
+            for found in sorted(files_in(folder), key=lambda found: found.status.st_mtime_ns):
+                old = rotated.get(without_number(found.path))
+                identity = identity_of(found.status)
+                if old is None or identity in followed or found.status.st_mtime_ns <= saved.newest:
+                    continue
+                present = by_path.get(old.path)
+                is_backup = present is not None and is_copy(found, present)
+                if not is_backup and not place_in(found, old, self._max_line, as_copy=True):
+                    self._follow(next(self._names), Place(found.path, identity, old.glob), matched=False)
 
     def _follow(self, name: str, place: Place, *, matched: bool) -> LogFile:
         log = self._logs[name] = LogFile(place)
@@ -234,45 +235,3 @@ class Follower:
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
-
-
-def _repeats_one_line(sample: bytes) -> bool:
-    """A new file would look just the same."""
-    cut_off, *lines = sample.splitlines() or [b""]
-    return len(set(lines)) == 1 and lines[0].endswith(cut_off)
-
-
-def _listing(folder: bytes) -> list[bytes]:
-    try:
-        return [os.path.join(folder, name) for name in os.listdir(folder)]
-    except OSError:
-        return []
-
-
-def _regular_files(paths: Iterable[bytes], checksum: int | None) -> Iterator[Found]:
-    for path in paths:
-        with suppress(OSError):
-            status = os.lstat(path)
-            if stat.S_ISLNK(status.st_mode):  # rotation happens beside the link's target
-                path = os.path.realpath(path)
-                status = os.stat(path)
-            if stat.S_ISREG(status.st_mode) and not path.endswith(_COMPRESSED):
-                yield Found(path, status, checksum)
-
-
-def _origins(path: bytes) -> set[bytes]:
-    """The paths that this one could be a rotation of: app.log for app.log.1, app.log-0131 and app-0131.log."""
-    folder, name = os.path.split(path)
-    names = {name[: cut.start()] for cut in re.finditer(rb"[._-]", name)} | {_NUMBER_IN_NAME.sub(b"", name)}
-    return {os.path.join(folder, origin) for origin in names - {name}}
-
-
-def _is_copy(found: Found, log: LogFile) -> bool:
-    """A copy that is made for rotation waits, unread, until the log is truncated and it takes over."""
-    try:
-        with open_to_read(found.path) as copy, log.opened() as original:
-            size = found.status.st_size
-            alike = log_file.bytes_before(copy, size) == log_file.bytes_before(original, size)
-            return alike or not log_file.holds(original, log.place)
-    except OSError:
-        return False

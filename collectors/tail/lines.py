@@ -54,7 +54,7 @@ class LineReader:
         if not self._time_field:
             yield columns, [self._out.clock()] * lines
             return
-        written, window = columns[self._time_field], getattr(self._out, "window", 1)
+        written, window = columns[self._time_field], self._out.window
         read, faults = self._times.read_all(set(written))
         if not faults and min(read.values()) // window == max(read.values()) // window:
             yield columns, list(map(read.__getitem__, written))

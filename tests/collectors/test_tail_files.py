@@ -5,6 +5,7 @@ import itertools
 import os
 import random
 import shutil
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from structlog.testing import capture_logs
 from spystats.collectors.tail import Tail, follower
 from spystats.sdk import SpystatsError
 from spystats.sdk.errors import explain
+from support.waiting import wait_for
 
 
 class Logs:
@@ -193,6 +195,36 @@ def test_copying_and_truncating_loses_nothing(started, meanwhile, refill):
         started.write(refill)
 
     meanwhile(rotate)
+
+
+@pytest.mark.parametrize("method", ["rename", "copy"])
+@pytest.mark.parametrize("lines_before", [0, 3])
+def test_several_rotations_while_the_agent_is_down_lose_nothing(logs, method, lines_before):
+    def rotate(name):
+        if method == "copy":
+            shutil.copy(logs.log, logs.folder / name)
+        else:
+            logs.log.rename(logs.folder / name)
+        logs.log.write_text("")
+
+    logs.append("line history\n")
+    rotate("app.log-20261231")
+    logs.start(rotate_wait="10ms")
+    logs.write(lines_before)
+    logs.stop()
+    stopped = time.time()
+    wait_for(lambda: logs.log.touch() or logs.log.stat().st_mtime > stopped)  # files have a coarser clock
+    for day in (1, 2, 3):
+        logs.write()
+        rotate(f"app.log-2027010{day}")
+    logs.write()
+    shutil.copy(logs.log, logs.folder / "app.log.0")  # a backup
+    for _ in range(2):
+        logs.start(rotate_wait="10ms")
+        logs.check()
+        logs.tail.wait_until(lambda: len(logs.open_files()) == 1)
+        logs.stop()
+        rotate("app.log-20270104")
 
 
 def test_a_copy_seen_before_the_truncation_is_not_read_again(started):
