@@ -10,7 +10,7 @@ import msgspec
 from spystats.collectors.common.recording import breathe
 from spystats.collectors.exec import child
 from spystats.sdk import ByteSize, ConfigError, Recorder, Sampler, Secret, SpystatsError
-from spystats.sdk.events import record_documents, split_documents
+from spystats.sdk.events import Document, record_documents, split_documents
 from spystats.sdk.settings import without_secrets
 from spystats.sdk.statsd import SignedGauges, StatsdReader
 
@@ -82,7 +82,7 @@ class Exec(Sampler):
                 await breathe(out)
 
 
-async def _record_events(documents: Sequence[bytes | msgspec.Raw], out: Recorder) -> None:
+async def _record_events(documents: Sequence[Document], out: Recorder) -> None:
     for first in range(0, len(documents), _EVENTS_AT_ONCE):
         record_documents(documents[first : first + _EVENTS_AT_ONCE], out)
         await breathe(out)
