@@ -15,6 +15,7 @@ _HERE = "table_schema = DATABASE()"
 class Change(NamedTuple):
     summary: str
     statement: str
+    is_view: bool = False
 
 
 async def missing_tables(session: Session) -> list[str]:
@@ -28,7 +29,7 @@ async def missing_tables(session: Session) -> list[str]:
 async def pending_changes(session: Session, *, convert_charset: bool) -> list[Change]:
     there = await _tables(session)
     changes = [
-        Change(f"create the view {name}", statement)
+        Change(f"create the view {name}", statement, is_view=True)
         for name, statement in rollup_tables.views(session.dialect).items()
         if name not in there
     ]

@@ -8,6 +8,7 @@ from spystats.db.database import Database, Session
 from spystats.db.dialect import MYSQL
 from spystats.db.errors import DatabaseError, Failure
 from spystats.db.expressions import Expressions
+from spystats.db.views import create_view
 
 MIGRATIONS: Sequence[Sequence[tables.Table]] = [
     [
@@ -25,7 +26,6 @@ MIGRATIONS: Sequence[Sequence[tables.Table]] = [
 VERSION = len(MIGRATIONS)
 
 _DDL_SECONDS = 120
-_ALREADY_THERE = 1050
 
 
 async def schema_version(session: Session) -> int:
@@ -67,10 +67,10 @@ async def _migrate(session: Session, version: int) -> None:
     await session.insert(rollup_tables.UPKEEP.name, ["id"], [(1,)], session.dialect.on_conflict(["id"]))
     for statement in rollup_tables.views(session.dialect).values():
         try:
-            await session.execute(statement)
+            await create_view(session, statement)
         except DatabaseError as error:
             # Only people read the views, so `spystats migrate` can add them later.
-            if error.failure is not Failure.DENIED and error.code != _ALREADY_THERE:
+            if error.failure is not Failure.DENIED:
                 raise
     again = session.dialect.on_conflict(["version"])
     await session.insert("spy_schema", ["version", "applied_at"], [(version, datetime.now(UTC))], again)

@@ -6,6 +6,7 @@ from spystats.db import Database
 from spystats.db.changes import missing_tables, narrow_charset, pending_changes
 from spystats.db.schema import ensure_schema
 from spystats.db.sqlite import SqliteDatabase
+from spystats.db.views import create_view
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +41,7 @@ async def _migrate(database: Database, dry_run: bool, convert_charset: bool) -> 
         for change in changes:
             print(f"{will} {change.summary}:\n  {change.statement};", flush=True)
             if not dry_run:
-                await session.execute(change.statement)
+                await (create_view(session, change.statement) if change.is_view else session.execute(change.statement))
         if not convert_charset and (charset := await narrow_charset(session)):
             print(f"spy_stats is {charset}, so rows with other characters are set aside; see --convert-charset")
     if not (dry_run and (tables or changes)):
