@@ -161,12 +161,12 @@ class Client(OperationRecorder):
         return super()._new_tally(start)
 
     def _sender(self) -> "Sender":
-        from spystats.client.sender import Sender
-
         with self._lock:
             if self._pid != os.getpid():  # forked by a server that calls no hooks, such as uWSGI
                 self._leave_to_parent()
             if self._sending is None:
+                from spystats.client.sender import Sender
+
                 self._sending = Sender(self, self._plan)
                 _running.add(self)
                 # A process of the multiprocessing package ends without running `atexit`.

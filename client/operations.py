@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from contextlib import AbstractContextManager, nullcontext
 
 from spystats.sdk import Bound, Recorder, Rejected
 from spystats.sdk.errors import excerpt
 from spystats.sdk.operations import THING_TAG, Clear, Erase, Increment, Operation, SetValue
+from spystats.sdk.recorder import CROWDED_BYTES
 from spystats.sdk.series import SeriesRules
 from spystats.sdk.tally import OPERATION_BYTES, OPERATIONS_START
 
@@ -57,6 +59,10 @@ class OperationRecorder(Recorder):
                 self._foldable = {}
             if isinstance(operation, Erase):
                 self._discard_rows(operation)
+
+    def paced(self) -> AbstractContextManager[object]:
+        """To pack under. A loop that records faster than its events are packed has to wait, or would lose some."""
+        return self._lock if self._bytes > 2 * CROWDED_BYTES else nullcontext()
 
     def _discard_rows(self, erase: Erase) -> None:
         """Operations are applied first, so rows held now would bring the thing back."""

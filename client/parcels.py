@@ -1,22 +1,25 @@
 """Cutting what a recorder held into batches of a bounded size, each meant for one of the agents."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from spystats.sdk.batch import share
 from spystats.sdk.encoding import encode
 from spystats.sdk.operations import Clear, Increment, is_of_a_thing, thing_string
-from spystats.sdk.series import Series, series_fields
+from spystats.sdk.series import series_fields
 from spystats.sdk.tally import Changes, Tally
 
 MAX_PARCEL_BYTES = 256 * 1024
 MAX_PARCEL_ENTRIES = 5_000
 
-_ENTRY_BYTES = 40
-_OPERATION_BYTES = 200
-_MEMBERS_PER_ENTRY = 2_000
+_MEMBERS_PER_ENTRY = 10_000
 _DESCRIPTIONS_PER_PARCEL = 50
+_FIELDS = ("operations", "counts", "gauges", "totals", "observations", "members", "records")
+
+Part = tuple[str, list[Any]]
+"""A tally's field, and some of its entries."""
 
 
 class Parcel(NamedTuple):
@@ -26,95 +29,94 @@ class Parcel(NamedTuple):
     body: bytes | bytearray
 
 
-class _Entry(NamedTuple):
-    field: str
-    content: Any
-    size: int
-    home: int | None
-    """None for an entry whose order does not matter, so that any agent will do."""
-
-
 def parcels(changes: Changes, agents: int, turn: int) -> Iterator[Parcel]:
     """Whatever depends on order has the same home in every process. The rest goes to the agent whose turn it is."""
-    tallies = sorted((tally for tally in changes.tallies if len(tally)), key=lambda tally: tally.start)
     described = list(changes.descriptions.items())
     for first in range(0, len(described), _DESCRIPTIONS_PER_PARCEL):
         body = encode(Changes(descriptions=dict(described[first : first + _DESCRIPTIONS_PER_PARCEL])))
         yield from (Parcel(home, 0, body) for home in range(agents))
+    tallies = sorted(filter(len, changes.tallies), key=lambda tally: tally.start)
     if not tallies:
         return
     # Erasing can leave a tally with events and no entries.
     tallies[0].events += changes.events - sum(tally.events for tally in tallies)
-    if agents == 1 and sum(map(len, tallies)) <= MAX_PARCEL_ENTRIES:
-        whole = Changes(tallies)
-        if len(body := encode(whole)) <= MAX_PARCEL_BYTES:
-            yield Parcel(0, whole.events, body)
-            return
-    packers = [_Packer(home) for home in range(agents)]
+    by_home: dict[int, list[Tally]] = defaultdict(list)
     for tally in tallies:
-        entries = list(_entries(tally, agents))
-        for index, entry in enumerate(entries):
-            packer = packers[(turn if entry.home is None else entry.home) % agents]
-            packer.add(tally.start, entry, share(tally.events, index, index + 1, len(entries)))
-            if packer.is_full:
-                yield packer.finish()
-    yield from (packer.finish() for packer in packers if packer.entries)
+        for home, part in _by_home(tally, agents, turn):
+            by_home[home] += [part, *_spill_members(part)] if part.members else [part]
+    for home, parts in by_home.items():
+        yield from _pack(home, parts, MAX_PARCEL_ENTRIES)
 
 
-class _Packer:
-    def __init__(self, home: int) -> None:
-        self._home = home
-        self._tallies: list[Tally] = []
-        self.entries = self._bytes = 0
-
-    @property
-    def is_full(self) -> bool:
-        return self._bytes >= MAX_PARCEL_BYTES or self.entries >= MAX_PARCEL_ENTRIES
-
-    def add(self, start: float, entry: _Entry, events: int) -> None:
-        if not self._tallies or self._tallies[-1].start != start:
-            self._tallies.append(Tally(start))
-            self._bytes += _ENTRY_BYTES
-        tally = self._tallies[-1]
-        held = getattr(tally, entry.field)
-        if isinstance(held, list):
-            held.append(entry.content)
-        elif entry.field == "members":
-            held.setdefault(entry.content[0], set()).update(entry.content[1])
+def _pack(home: int, tallies: list[Tally], most: int) -> Iterator[Parcel]:
+    for group, entries in _groups(tallies, most):
+        changes = Changes(group)
+        if len(body := encode(changes)) <= MAX_PARCEL_BYTES or entries == 1:
+            yield Parcel(home, changes.events, body)
         else:
-            held[entry.content[0]] = entry.content[1]
-        tally.events += events
-        self.entries += 1
-        self._bytes += _ENTRY_BYTES + entry.size
-
-    def finish(self) -> Parcel:
-        changes = Changes(self._tallies)
-        self._tallies, self.entries, self._bytes = [], 0, 0
-        return Parcel(self._home, changes.events, encode(changes))
+            yield from _pack(home, group, max(1, entries * MAX_PARCEL_BYTES // len(body) * 3 // 4))
 
 
-def _entries(tally: Tally, agents: int) -> Iterator[_Entry]:
-    def home(series: Series, *, ordered: bool = False) -> int | None:
-        if agents > 1 and is_of_a_thing(series):
-            return crc32((series_fields(series).string_value or "").encode())
-        return crc32(series) if ordered else None
+def _groups(tallies: list[Tally], most: int) -> Iterator[tuple[list[Tally], int]]:
+    """Runs of at most so many entries, in order, each with its number of them."""
+    group: list[Tally] = []
+    entries = 0
+    for tally in tallies:
+        for piece in [tally] if len(tally) <= most else _slices(tally, most):
+            if entries + (size := len(piece)) > most:
+                yield group, entries
+                group, entries = [], 0
+            group.append(piece)
+            entries += size
+    yield group, entries
 
-    for operation in tally.operations:
-        subject = operation.distribution if isinstance(operation, (Increment, Clear)) else thing_string(operation.thing)
-        yield _Entry("operations", operation, _OPERATION_BYTES, crc32(subject.encode()))
-    for series, value in tally.counts.items():
-        yield _Entry("counts", (series, value), len(series), home(series))
+
+def _slices(tally: Tally, most: int) -> Iterator[Tally]:
+    parts = _parts(tally)
+    return _divide(tally, ((field, all_[at : at + most]) for field, all_ in parts for at in range(0, len(all_), most)))
+
+
+def _by_home(tally: Tally, agents: int, turn: int) -> Iterable[tuple[int, Tally]]:
+    if agents == 1:
+        return [(0, tally)]
+    parts: dict[tuple[int, str], list[Any]] = defaultdict(list)
+    for field, entries in _parts(tally):
+        for entry in entries:
+            subject = _ordered_with(field, entry)
+            parts[(turn if subject is None else crc32(subject)) % agents, field].append(entry)
+    divided = _divide(tally, ((field, entries) for (_, field), entries in parts.items()))
+    return zip((home for home, _ in parts), divided, strict=True)
+
+
+def _ordered_with(field: str, entry: Any) -> bytes | None:
+    """What an entry must stay in order with, if anything."""
+    if field == "operations":
+        return (entry.distribution if isinstance(entry, (Increment, Clear)) else thing_string(entry.thing)).encode()
+    if is_of_a_thing(series := entry[0]):
+        return (series_fields(series).string_value or "").encode()
     # An agent keeps the level that a gauge's change or a total's next reading refers to.
-    for series, gauge in tally.gauges.items():
-        yield _Entry("gauges", (series, gauge), len(series), home(series, ordered=True))
-    for total in tally.totals:
-        yield _Entry("totals", total, len(total[0]), home(total[0], ordered=True))
-    for series, observed in tally.observations.items():
-        yield _Entry("observations", (series, observed), len(series) + observed.size(), home(series))
+    return series if field in ("gauges", "totals") else None
+
+
+def _spill_members(tally: Tally) -> list[Tally]:
+    """Move most of each large set to tallies of its own. Sets merge again wherever they meet."""
+    spilt = []
     for series, members in tally.members.items():
-        listed = list(members)
-        for first in range(0, len(listed), _MEMBERS_PER_ENTRY):
-            some = listed[first : first + _MEMBERS_PER_ENTRY]
-            yield _Entry("members", (series, some), len(series) + 9 * len(some), None)
-    for record in tally.records:
-        yield _Entry("records", record, len(record[0]), None)
+        while len(members) > _MEMBERS_PER_ENTRY:
+            spilt.append(Tally(tally.start, members={series: {members.pop() for _ in range(_MEMBERS_PER_ENTRY)}}))
+    return spilt
+
+
+def _parts(tally: Tally) -> list[Part]:
+    held = ((field, getattr(tally, field)) for field in _FIELDS)
+    return [(field, list(entries.items()) if isinstance(entries, dict) else entries) for field, entries in held]
+
+
+def _divide(tally: Tally, parts: Iterable[Part]) -> Iterator[Tally]:
+    """A tally for each part, with its share of the events."""
+    done, total = 0, len(tally)
+    for field, entries in parts:
+        piece = Tally(tally.start, share(tally.events, done, done + len(entries), total))
+        setattr(piece, field, type(getattr(tally, field))(entries))
+        done += len(entries)
+        yield piece

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from spystats.client.courier import Courier
 from spystats.client.destination import Destination, Refusal, Unreachable
 from spystats.client.errors import Unavailable, Warnings
+from spystats.client.operations import OperationRecorder
 from spystats.client.outbox import Outbox
 from spystats.client.parcels import Parcel, parcels
 from spystats.query.things import CatchUp, Read
-from spystats.sdk import Recorder
 from spystats.sdk.errors import explain
 
 _POLL_SECONDS = 0.05
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
 
 
 class Sender:
-    def __init__(self, out: Recorder, plan: Plan) -> None:
+    def __init__(self, out: OperationRecorder, plan: Plan) -> None:
         self._out = out
         self._plan = plan
         self._warnings = Warnings()
@@ -197,11 +197,13 @@ class Sender:
             if self.outbox.is_full():
                 if self._out.held_events:
                     raise Unavailable(f"{self._plan.max_bytes} bytes are waiting, which is the limit")
-            elif changes := self._out.drain(force=force):
-                self._turn += 1
-                prepared = self._couriers[0].destination.prepare(changes)
-                self._unsaved = list(parcels(prepared, len(self._couriers), self._turn))
-                self._save()
+                return True
+            with self._out.paced():
+                if changes := self._out.drain(force=force):
+                    self._turn += 1
+                    prepared = self._couriers[0].destination.prepare(changes)
+                    self._unsaved = list(parcels(prepared, len(self._couriers), self._turn))
+            self._save()
             return True
         finally:
             self._packing.release()
