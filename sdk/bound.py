@@ -1,7 +1,7 @@
 """One series' verbs: checking an event and adding it to its recorder's tally."""
 
 from collections.abc import Callable, Mapping
-from struct import Struct
+from struct import Struct, pack
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ ONE = 1
 PLAIN_NUMBERS = (int, float)
 NO_TAGS: Mapping[Any, Any] = MappingProxyType({})
 
-# Bounds the memory of appended counts, however seldom the recorder is drained.
+# Bounds the memory of appended values, however seldom the recorder is drained.
 _OPEN_SECONDS = 0.25
 
 _pack_value = Struct("<d").pack
@@ -31,16 +31,17 @@ _pack_weighted = Struct("<dd").pack
 class Bound:
     """The verbs for one series. It stays valid for the life of its recorder."""
 
-    __slots__ = ("_added", "_fault", "_out", "_series", "_tagged", "_until")
+    __slots__ = ("_added", "_fault", "_out", "_seen", "_seen_until", "_series", "_tagged", "_until")
 
     def __init__(self, out: "Recorder", series: Series, fault: str | None = None) -> None:
         self._out = out
         self._series = series
         self._fault = fault
         self._tagged: Mapping[object, dict[object, Bound]] = NO_TAGS
-        # A busy series is opened for a moment, in which a count is one append and takes no lock.
+        # A busy series is opened for a moment, in which a count or an observation is one append, without the lock.
         self._added: list[float] = []
-        self._until = 0.0
+        self._seen: list[float] = []
+        self._until = self._seen_until = 0.0
 
     @property
     def series(self) -> Series:
@@ -56,7 +57,7 @@ class Bound:
         ):
             added.append(value)
             if added is not self._added:
-                self._count_late(added)
+                self._take_late(added, self._count)
         else:
             self._count(value, time)
 
@@ -69,20 +70,19 @@ class Bound:
                 tally.set_gauge(self._series, (at, value, bool(delta)))
 
     def observe(self, value: float, time: Time | None = None, *, weight: float = 1) -> None:
-        with self._out._lock:
-            if admitted := self._admit(_observation, (value, weight), time):
-                tally, _, packed = admitted
-                observed = tally.observations.get(self._series)
-                if observed is None:
-                    observed = tally.observations[self._series] = Observations()
-                    self._make_room()
-                unfolded = observed.values if weight == 1 else observed.weighted
-                unfolded += packed
-                self._out._grow(len(packed))
-                if len(unfolded) >= FOLD_AT_BYTES:
-                    before = observed.size()
-                    observed.fold()
-                    self._out._grow(observed.size() - before)
+        seen = self._seen
+        if (
+            time is None
+            and weight is ONE
+            and self._out.clock() < self._seen_until
+            and type(value) in PLAIN_NUMBERS
+            and -MAX_VALUE <= value <= MAX_VALUE
+        ):
+            seen.append(value)
+            if seen is not self._seen:
+                self._take_late(seen, self._observe)
+        else:
+            self._observe(value, time, weight)
 
     def distinct(self, member: Text | bytes, time: Time | None = None) -> None:
         with self._out._lock:
@@ -119,25 +119,53 @@ class Bound:
                     return self._make_room()
                 tally.counts[series] += value
                 if time is None:
-                    if self._until:
-                        self._close()
-                    out._open[self] = tally
-                    self._until = min(tally.start + out.window, at + _OPEN_SECONDS)
+                    self._until = self._open(tally, at)
+
+    def _observe(self, value: float, time: Time | None, weight: float = 1) -> None:
+        with self._out._lock:
+            if admitted := self._admit(_observation, (value, weight), time):
+                tally, at, packed = admitted
+                if self._series not in tally.observations:
+                    tally.observations[self._series] = Observations()
+                    self._make_room()
+                elif time is None and weight == 1:
+                    self._seen_until = self._open(tally, at)
+                self._add_packed(tally.observations[self._series], packed, weighted=weight != 1)
+
+    def _add_packed(self, observed: Observations, packed: bytes, *, weighted: bool = False) -> None:
+        unfolded = observed.weighted if weighted else observed.values
+        unfolded += packed
+        grown = len(packed)
+        if len(unfolded) >= FOLD_AT_BYTES:
+            grown -= observed.size()
+            observed.fold()
+            grown += observed.size()
+        self._out._grow(grown)
+
+    def _open(self, tally: Tally, now: float) -> float:
+        """Until when appended values belong to this tally. The caller holds the lock."""
+        if self in self._out._open:
+            self._close()
+        self._out._open[self] = tally
+        return min(tally.start + self._out.window, now + _OPEN_SECONDS)
 
     def _close(self) -> None:
-        """Move the appended counts to their tally. The caller holds the lock."""
-        self._until = 0.0
-        added, self._added = self._added, []
-        taken = _take(added)
+        """Move the appended values to their tally. The caller holds the lock."""
+        self._until = self._seen_until = 0.0
+        added, seen, self._added, self._seen = self._added, self._seen, [], []
+        added, seen = _take(added), _take(seen)
         if (tally := self._out._open.pop(self, None)) is not None:
-            tally.counts[self._series] += sum(taken)
-            tally.events += len(taken)
+            tally.events += len(added) + len(seen)
+            if added:
+                tally.counts[self._series] += sum(added)
+            if seen:
+                self._add_packed(tally.observations[self._series], pack(f"<{len(seen)}d", *seen))
 
-    def _count_late(self, added: list[float]) -> None:
+    def _take_late(self, appended: list[float], verb: Callable[[float, None], None]) -> None:
         """For a thread that appended while another closed the series, perhaps too late."""
         with self._out._lock:
-            for value in _take(added):
-                self._count(value, None)
+            for value in _take(appended):
+                verb(value, None)
 
     def _admit(
         self, check: Callable[[Any], Any], value: object, time: Time | None, period: float | None = None

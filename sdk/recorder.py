@@ -81,7 +81,7 @@ class Recorder:
         self._holds = 0
         self._handles = Handles(self)
         self._open: dict[Bound, Tally] = {}
-        """The series that take counts without the lock, each with the tally that those belong to."""
+        """The series that take values without the lock, each with the tally that those belong to."""
         self._described: dict[str, Description] = {}
         self._start_afresh()
 
@@ -118,7 +118,7 @@ class Recorder:
         ):
             added.append(value)
             if added is not handle._added:
-                handle._count_late(added)
+                handle._take_late(added, handle._count)
         elif handle._series:
             handle._count(value, time)
         else:
@@ -131,10 +131,22 @@ class Recorder:
         self.bind(key, **where).gauge(value, time, delta=delta)
 
     def observe(
-        self, key: str, value: float, *, weight: float = 1, time: Time | None = None, **where: Unpack[Dimensions]
+        self,
+        key: str,
+        value: float,
+        *,
+        weight: float = 1,
+        label: Text | None = None,
+        server: Text | None = None,
+        world: Text | None = None,
+        chunk_x: int | None = None,
+        chunk_z: int | None = None,
+        uuid: Text | None = None,
+        tags: Mapping[str, Text | None] | None = None,
+        time: Time | None = None,
     ) -> None:
         """Add to the window's distribution: count, sum, extremes and percentiles."""
-        self.bind(key, **where).observe(value, time, weight=weight)
+        self.bind(key, label, server, world, chunk_x, chunk_z, uuid, tags).observe(value, time, weight=weight)
 
     def distinct(
         self, key: str, member: Text | bytes, *, time: Time | None = None, **where: Unpack[Dimensions]

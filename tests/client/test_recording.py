@@ -100,6 +100,7 @@ def test_threads_that_count_while_others_flush_lose_nothing(sqlite):
         for number in range(30_000):
             stats.count("busy", tags={"part": "abc"[number % 3]})
             bound.count(2)
+            stats.observe("wait", 0.5)
 
     before = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
@@ -112,12 +113,12 @@ def test_threads_that_count_while_others_flush_lose_nothing(sqlite):
                 stats.flush()
     finally:
         sys.setswitchinterval(before)
-    assert sqlite.sums() == {"busy": 4 * 30_000 * 3}
-    assert stats.intake.accepted == 4 * 30_000 * 2
+    assert [sqlite.sums()[key] for key in ("busy", "wait:count", "wait:sum")] == [360_000, 120_000, 60_000]
+    assert stats.intake.accepted == 360_000
 
 
-@pytest.mark.parametrize("bound", [False, True])
-def test_a_count_that_a_drain_overtakes_is_kept(bound):
+@pytest.mark.parametrize("verb", ["count", "bound count", "observe"])
+def test_an_event_that_a_drain_overtakes_is_kept(verb):
     class OvertakingTime(float):
         def __lt__(self, until):
             in_time = float(self) < until
@@ -127,7 +128,7 @@ def test_a_count_that_a_drain_overtakes_is_kept(bound):
 
     overtake, drained = [], []
     out = Recorder(clock=lambda: OvertakingTime(1e9))
-    count = out.bind("k").count if bound else lambda: out.count("k")
+    count = out.bind("k").count if verb == "bound count" else lambda: getattr(out, verb)("k", 1)
     for _ in range(3):
         count()
     overtake.append(out.drain)
