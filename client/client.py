@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import socket
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,14 +9,10 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, Self, Unpack
 from weakref import WeakSet
 
-from spystats.client import destination
 from spystats.client.asynchronous import in_thread
-from spystats.client.distributions import Distribution, Keep
 from spystats.client.errors import Dropped, Unavailable, Warnings
 from spystats.client.operations import OperationRecorder
 from spystats.client.timer import Timer
-from spystats.query import Query
-from spystats.query.things import Read, ReadRows
 from spystats.sdk import ByteSize, ConfigError, Dimensions, Duration, Rejected, Secret
 from spystats.sdk.recorder import Intake
 from spystats.sdk.series import SeriesRules
@@ -25,7 +20,9 @@ from spystats.sdk.tally import Tally
 from spystats.sdk.values import Text
 
 if TYPE_CHECKING:
+    from spystats.client.distributions import Distribution, Keep
     from spystats.client.sender import Sender
+    from spystats.query.things import Read
 
 
 class Client(OperationRecorder):
@@ -59,6 +56,9 @@ class Client(OperationRecorder):
         window: in direct mode, the period that a row is stamped with. An agent has its own.
         max_backlog: how much may wait to be sent. Default: 64 MiB in memory, or 1 GiB in a queue.
         """
+        import socket
+
+        from spystats.client import destination
         from spystats.client.sender import Plan
 
         urls = destination.listed(url)
@@ -100,16 +100,21 @@ class Client(OperationRecorder):
             self.describe(key, unit="ms")
         return Timer(self.bind(key, **where))
 
-    def distribution(self, name: str, *, keep: Keep | None = None) -> Distribution:
+    def distribution(self, name: str, *, keep: "Keep | None" = None) -> "Distribution":
         """Counts per member under a name. With `keep`, they all go that long after the first increment."""
+        from spystats.client.distributions import Distribution
+
         return Distribution(self, name, keep)
 
     def query(self, key: str | Iterable[str], *, fresh: bool = True, **options: Any) -> list[dict[str, Any]]:
         """The rows that `spystats query` gives with these options. If `fresh`, they include all recorded so far."""
+        from spystats.query import Query
+        from spystats.query.things import ReadRows
+
         rows: list[dict[str, Any]] = self.read(ReadRows(Query.of(key, **options)), fresh=fresh)
         return rows
 
-    def read(self, read: Read, *, fresh: bool = True) -> Any:
+    def read(self, read: "Read", *, fresh: bool = True) -> Any:
         """Answer one of the reads in `spystats.query.things`."""
         return self._sender().read(read, fresh)
 

@@ -1,6 +1,5 @@
 """What can go wrong between an application and its numbers."""
 
-import logging
 import time
 
 from spystats.sdk import SpystatsError
@@ -20,6 +19,8 @@ class Warnings:
     """Logs to the standard `spystats` logger, each topic at most once a minute."""
 
     def __init__(self) -> None:
+        import logging
+
         self._log = logging.getLogger("spystats")
         self._quiet_until: dict[str, float] = {}
 

@@ -4,14 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 
-from spystats.sdk import Bound, Recorder, Rejected
-from spystats.sdk.errors import excerpt
+from spystats.sdk import Bound, Recorder
 from spystats.sdk.operations import THING_TAG, Clear, Erase, Increment, Operation, SetValue
 from spystats.sdk.recorder import CROWDED_BYTES
 from spystats.sdk.series import SeriesRules
 from spystats.sdk.tally import OPERATION_BYTES, OPERATIONS_START
-
-_MOST_THING_SERIES = 50_000
 
 
 class OperationRecorder(Recorder):
@@ -21,22 +18,13 @@ class OperationRecorder(Recorder):
         """`thing_rules` must add no tags, since a thing's rows are found by having only its id."""
         super().__init__(rules)
         self._thing_rules = thing_rules
-        self._thing_series: dict[tuple[str, str, bool], Bound] = {}
         self._metrics: dict[str, set[tuple[str, bool]]] = defaultdict(set)
 
     def bind_thing(self, key: str, thing: str, is_uuid: bool) -> Bound:
-        """The handle of one of a thing's series."""
-        handle = self._thing_series.get((key, thing, is_uuid))
-        if handle is None:
-            try:
-                series = self._thing_rules.series(key, uuid=thing if is_uuid else None, tags={THING_TAG: thing})
-            except Rejected as error:
-                return Bound(self, b"", f"{excerpt(key)}: {error}")
-            if len(self._thing_series) >= _MOST_THING_SERIES:
-                self._thing_series = {}
-            self._metrics[key.partition(".")[0]].add((key, is_uuid))
-            handle = self._thing_series[key, thing, is_uuid] = Bound(self, series or b"")
-        return handle
+        """The handle of one of a thing's series. The key and the id are already checked."""
+        self._metrics[key.partition(".")[0]].add((key, is_uuid))
+        series = self._thing_rules.series(key, uuid=thing if is_uuid else None, tags={THING_TAG: thing})
+        return Bound(self, series or b"")
 
     def operate(self, operation: Operation, folds_by: Hashable = None) -> None:
         """Hold a checked operation. Values and increments with the same `folds_by` become one."""

@@ -49,10 +49,10 @@ class Bound:
         return self._series
 
     def count(self, value: float = 1, time: Time | None = None) -> None:
-        added = self._added
+        added, clock = self._added, self._out.clock
         if (
             time is None
-            and self._out.clock() < self._until
+            and clock() < self._until
             and (value is ONE or (type(value) in PLAIN_NUMBERS and -MAX_VALUE <= value <= MAX_VALUE))
         ):
             added.append(value)
@@ -70,11 +70,11 @@ class Bound:
                 tally.set_gauge(self._series, (at, value, bool(delta)))
 
     def observe(self, value: float, time: Time | None = None, *, weight: float = 1) -> None:
-        seen = self._seen
+        seen, clock = self._seen, self._out.clock
         if (
             time is None
             and weight is ONE
-            and self._out.clock() < self._seen_until
+            and clock() < self._seen_until
             and type(value) in PLAIN_NUMBERS
             and -MAX_VALUE <= value <= MAX_VALUE
         ):

@@ -49,7 +49,8 @@ class Handles:
         self, key: str, label: Any, server: Any, world: Any, chunk_x: Any, chunk_z: Any, uuid: Any, tags: Any
     ) -> Bound:
         if self._bytes > _MAX_BYTES:
-            self.roots, self._bytes = {}, 0
+            self.roots.clear()
+            self._bytes = 0
         root: object = key
         if (label, server, world, chunk_x, chunk_z, uuid) != _NO_DIMENSIONS:
             root = (key, label, server, world, chunk_x, chunk_z, uuid)

@@ -80,6 +80,7 @@ class Recorder:
         self._lock = RLock()
         self._holds = 0
         self._handles = Handles(self)
+        self._roots = self._handles.roots
         self._open: dict[Bound, Tally] = {}
         """The series that take values without the lock, each with the tally that those belong to."""
         self._described: dict[str, Description] = {}
@@ -102,18 +103,18 @@ class Recorder:
         # `bind` and `Bound.count` written out: the two calls, or keyword-only defaults, would add a third.
         try:
             if label is None and server is None and world is None and uuid is None and chunk_x is chunk_z is None:
-                handle = self._handles.roots[key]
+                handle = self._roots[key]
             else:
-                handle = self._handles.roots[key, label, server, world, chunk_x, chunk_z, uuid]
+                handle = self._roots[key, label, server, world, chunk_x, chunk_z, uuid]
             if tags is not None:
                 for name in tags:
                     handle = handle._tagged[name][tags[name]]
         except (LookupError, TypeError):
             return self._handles.find(key, label, server, world, chunk_x, chunk_z, uuid, tags).count(value, time)
-        added = handle._added
+        added, clock = handle._added, self.clock
         if (
             time is None
-            and self.clock() < handle._until
+            and clock() < handle._until
             and (value is ONE or (type(value) in PLAIN_NUMBERS and -MAX_VALUE <= value <= MAX_VALUE))
         ):
             added.append(value)
@@ -178,9 +179,9 @@ class Recorder:
         """One series' handle, with the same verbs, for hot loops."""
         try:
             if label is server is world is chunk_x is chunk_z is uuid is None:
-                handle = self._handles.roots.get(key)
+                handle = self._roots.get(key)
             else:
-                handle = self._handles.roots.get((key, label, server, world, chunk_x, chunk_z, uuid))
+                handle = self._roots.get((key, label, server, world, chunk_x, chunk_z, uuid))
             if handle is not None and tags is not None:
                 for name in tags:
                     handle = handle._tagged[name][tags[name]]

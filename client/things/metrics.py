@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 OfOne = TypeVar("OfOne", bound=Series)
 
+_MOST_REMEMBERED = 20_000
+
 
 class Metric:
     name: str
@@ -60,11 +62,18 @@ class SeriesMetric(Metric, Generic[OfOne]):
     def __get__(self, thing: "Thing", owner: type["Thing"]) -> OfOne: ...
     def __get__(self, thing: "Thing | None", owner: type["Thing"]) -> OfOne | SeriesAcross:
         shape = owner._shapes[self.name]
-        return SeriesAcross(shape, None) if thing is None else self._of_one(shape, thing.id)
+        if thing is None:
+            return SeriesAcross(shape, None)
+        series: OfOne | None = shape.by_id.get(thing.id)
+        if series is None:
+            if len(shape.by_id) >= _MOST_REMEMBERED:
+                shape.by_id.clear()
+            series = shape.by_id[thing.id] = self._of_one(shape, thing.id)
+        return series
 
     def shape(self, kind: Kind) -> Shape:
         calendar = Calendar(self.step, kind.zone, kind.week_start)
-        return Shape(kind, f"{kind.name}.{self.name}", self._stored_as, self._agg, self.step, calendar)
+        return Shape(kind, f"{kind.name}.{self.name}", self._stored_as, self._agg, self.step, calendar, {})
 
 
 class Count(SeriesMetric[CountSeries]):

@@ -11,7 +11,7 @@ from spystats.client.things.periods import SLOT_UNITS, Choice, Period, Periods
 from spystats.client.things.scope import Kind, Wanted, narrowed
 from spystats.query import Calendar, Filter, Query, QueryError, bucket_time
 from spystats.query.things import ReadRows, Tags
-from spystats.sdk import Rejected, keys, values
+from spystats.sdk import Bound, Rejected, keys, values
 from spystats.sdk.operations import THING_TAG
 
 Vector = list[float | None]
@@ -34,6 +34,8 @@ class Shape(NamedTuple):
     agg: str
     step: str
     calendar: Calendar
+    by_id: dict[str, Any]
+    """The series of the things in use, each with its handle."""
 
 
 class Series:
@@ -188,24 +190,35 @@ class SeriesAcross(Series):
 
 
 class _Written(Series):
-    __slots__ = ()
+    __slots__ = ("_bound",)
+
+    def __init__(self, shape: Shape, thing: str) -> None:
+        super().__init__(shape, thing)
+        self._bound: Bound | None = None
+
+    def _bind(self) -> Bound:
+        kind = self._shape.kind
+        self._bound = kind.client.bind_thing(self._shape.key, self._thing or "", kind.is_uuid)
+        return self._bound
 
     def _write(self, value: float, time: Moment | None, sign: int = 1) -> None:
-        shape, kind = self._shape, self._shape.kind
-        client = kind.client
+        shape = self._shape
         try:
             value = value if sign == 1 else -values.number(value)
-            at = None if time is None else seconds(time, kind.zone)
+            at = None if time is None else seconds(time, shape.kind.zone)
         except Rejected as error:
-            return client.reject(f"{shape.key}: {error}")
-        getattr(client.bind_thing(shape.key, self._thing or "", kind.is_uuid), shape.stored_as)(value, at)
+            return shape.kind.client.reject(f"{shape.key}: {error}")
+        getattr(self._bound or self._bind(), shape.stored_as)(value, at)
 
 
 class CountSeries(_Written):
     __slots__ = ()
 
     def incr(self, by: float = 1, time: Moment | None = None) -> None:
-        self._write(by, time)
+        if time is None:
+            (self._bound or self._bind()).count(by)
+        else:
+            self._write(by, time)
 
     def decr(self, by: float = 1, time: Moment | None = None) -> None:
         self._write(by, time, -1)

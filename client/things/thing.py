@@ -4,6 +4,7 @@ import re
 import uuid as uuids
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from operator import attrgetter
 from types import EllipsisType
 from typing import Any, ClassVar, Generic, Self, TypeVar, overload
@@ -25,6 +26,11 @@ from spystats.sdk.values import Text
 AThing = TypeVar("AThing", bound="Thing")
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+
+@lru_cache(maxsize=10_000, typed=True)
+def _checked_id(id: Text) -> str:
+    return check_name(id, "an id", ID_WIDTH)
 
 
 class Thing:
@@ -73,7 +79,7 @@ class Thing:
 
     def __init__(self, id: Text | EllipsisType = ...) -> None:
         """Without an id it gets a new UUID. 7 and "7" are one thing."""
-        self.id = str(uuids.uuid4()) if id is ... else check_name(id, "an id", ID_WIDTH)
+        self.id = str(uuids.uuid4()) if id is ... else _checked_id(id)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.id!r})"
