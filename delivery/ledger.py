@@ -100,7 +100,7 @@ class Ledger:
             new = [sent for sent, verdict in zip(submissions, verdicts, strict=True) if verdict is Verdict.NEW]
             changes = [some for submission in new for some in submission.changes]
             if full and changes:
-                raise SpoolUnavailable("the spool is full; a sink must catch up first")
+                raise SpoolUnavailable("the spool is full, or its disk nearly so; a sink must catch up first")
             described = self._new_descriptions(changes)
             if described:
                 self.journal.describe(described)
@@ -259,7 +259,7 @@ class Ledger:
 
     def _is_full(self) -> bool:
         optional = [sink.name for sink in self._sinks if not sink.required]
-        while self._spool.lacks_room(self._limits.max_spool_bytes) and not self.backlog.is_empty():
+        while self._spool.lacks_room(self._limits.max_spool_bytes):
             number = self.backlog.oldest_held_only_by(optional) if optional else None
             if number is None:
                 return True

@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 SPOOL_ERRORS = (sqlite3.Error, OSError, UnicodeDecodeError)
 
-_DISK_RESERVE_BYTES = 64 * 2**20
+_DISK_RESERVE_BYTES = 256 * 2**20
 _SPARE_BYTES = 128 * 2**20
 
 
@@ -74,12 +74,13 @@ class Spool:
 
     def lacks_room(self, limit: int) -> bool:
         used = self.used_bytes()
-        if used >= limit:
+        # With no backlog, waiting would free nothing.
+        if used >= limit and not self.backlog.is_empty():
             return True
-        # Even deleting needs space, so the spool must never fill its disk to the brim.
+        # Sealing and even deleting need space, so the spool must never fill its disk to the brim.
         if self.path is None or used < 2**20:
             return False
-        return shutil.disk_usage(self.path).free + self._reusable_bytes() < min(used, _DISK_RESERVE_BYTES)
+        return shutil.disk_usage(self.path).free < min(used, _DISK_RESERVE_BYTES)
 
     def shrink(self) -> None:
         """Give the space of a delivered backlog back to the disk, a step at a time."""

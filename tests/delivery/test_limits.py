@@ -2,9 +2,16 @@
 
 import itertools
 import json
+import shutil
+from types import SimpleNamespace
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from spystats.delivery.journal import Submission
+from spystats.delivery.ledger import Ledger, Limits
+from spystats.delivery.spool_file import SpoolUnavailable
+from spystats.sdk import Recorder, Sink
 from support.agents import spystats
 from support.proxy import Proxy
 from support.waiting import wait_for
@@ -57,6 +64,28 @@ def test_a_full_spool_holds_senders_back_and_throws_nothing_out(start_agent, mys
         proxy.silent = False
         wait_for(lambda: mysql.sums() == {"bulk": accepted * 200, "udp": 1})
         assert fill(agent, 0).status == 200
+
+
+def test_the_spool_leaves_its_disk_the_room_that_sealing_needs(tmp_path, monkeypatch):
+    """A disk of 12 MB is simulated, since mounting one needs root."""
+
+    def free():
+        return 12e6 - sum(path.stat().st_size for path in tmp_path.iterdir())
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free()))
+    ledger, out = Ledger(tmp_path, Limits()), Recorder()
+    ledger.call(lambda: ledger.configure(Limits(), [Sink(name="dead")]))
+
+    def commit_plenty():
+        for number in range(200):
+            out.count("bulk", label=f"{number:060000}")
+            ledger.commit([Submission([out.drain()])])
+
+    with pytest.raises(SpoolUnavailable):
+        commit_plenty()
+    ledger.seal()
+    assert free() > 0
+    assert ledger.figures().backlogs["dead"].rows > 30
 
 
 def test_a_dead_sink_that_is_not_required_loses_its_oldest_rows_instead(start_agent, sqlite, tmp_path):
