@@ -4,39 +4,46 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from spystats.db import Database, Session
-from spystats.sdk.keys import Kind, other_kind_key, stat_key
+from spystats.sdk.keys import KEY_WIDTH, Kind, other_kind_key, stat_key
 from spystats.sdk.tally import Description
 
 Claim = tuple[str, Kind]
 """A name, and a kind that it is used as."""
 
 _COLUMNS = ("stat_key", "name", "kind", "unit", "description")
-_REMEMBERED_CLAIMS = 20_000
+_REMEMBERED_NAMES = 200_000
 
 
 class Catalogue:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._known: dict[Claim, tuple[str, Description | None]] = {}
+        self._known: dict[Kind, dict[str, str]] = defaultdict(dict)
+        self._described: dict[Claim, Description] = {}
 
     async def keys(self, claims: Collection[Claim], descriptions: Mapping[str, Description]) -> dict[Claim, str]:
         """The `stat_key` of each claim. The first kind to arrive gets the plain name."""
         keys = {}
         unknown: dict[Kind, dict[str, str]] = defaultdict(dict)
         for claim in claims:
-            known = self._known.get(claim)
-            if known and known[1] == descriptions.get(claim[0]):
-                keys[claim] = known[0]
+            name, kind = claim
+            key = self._known[kind].get(name)
+            if key and (name not in descriptions or self._described.get(claim) == descriptions[name]):
+                keys[claim] = key
             else:
-                unknown[claim[1]][stat_key(claim[0])] = claim[0]
+                unknown[kind][stat_key(name)] = name
         for kind, names in unknown.items():
+            described = {name: descriptions[name] for name in names.values() if name in descriptions}
             # A transaction to itself, so that no batch waits on another's catalogue locks.
-            names = await self._database.transact(_Registration(kind, names, descriptions).run)
-            for key, name in names.items():
-                keys[name, kind] = key
-                if len(self._known) < _REMEMBERED_CLAIMS or (name, kind) in self._known:
-                    self._known[name, kind] = (key, descriptions.get(name))
+            names = await self._database.transact(_Registration(kind, names, described).run)
+            self._remember(kind, names, described)
+            keys |= {(name, kind): key for key, name in names.items()}
         return keys
+
+    def _remember(self, kind: Kind, names: Mapping[str, str], described: Mapping[str, Description]) -> None:
+        self._described |= {(name, kind): description for name, description in described.items()}
+        if sum(map(len, self._known.values())) > _REMEMBERED_NAMES:
+            self._known.clear()
+        self._known[kind] |= {name: key for key, name in names.items() if len(name) <= 2 * KEY_WIDTH}
 
 
 class _Registration:
