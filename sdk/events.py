@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -18,6 +18,7 @@ from spystats.sdk.values import MAX_VALUE
 _AT_ONCE_BYTES = 2**19
 """A larger body is decoded event by event, to bound memory and pauses."""
 
+_Verb = Literal["count", "gauge", "observe", "distinct", "total", "record"]
 _Text = str | int | float | None
 # Recursion is how the decoder reports absurd nesting.
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -26,8 +27,8 @@ _ARRAY_OF_EVENTS = re.compile(rb'\[\s*\{\s*"')
 
 class Event(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     key: str
-    kind: Literal["count", "gauge", "observe", "distinct", "total", "record"] = "count"
-    value: _Text = None
+    kind: _Verb = "count"
+    value: _Text | msgspec.UnsetType = msgspec.UNSET
     member: _Text = None
     label: _Text = None
     server: _Text = None
@@ -90,7 +91,7 @@ def record_documents(documents: Sequence[Document], out: Recorder) -> Outcome:
             )
             if event.weight != 1 or event.delta or event.member is not None:
                 _check_keywords(event)
-            value = 1 if event.value is None else event.value
+            value = 1 if event.value is msgspec.UNSET else event.value
             # Most events are undated counts, which are summed here without a call for each.
             if (
                 event.kind == "count"
@@ -120,12 +121,15 @@ def _reason(error: Exception, document: Document) -> str:
     except _MALFORMED as syntax_error:
         error = syntax_error
     if isinstance(error, msgspec.ValidationError):
-        return str(error)[:200].replace("`$.", "`")
+        kinds = f"; expected {', '.join(get_args(_Verb))}" if str(error).endswith("`$.kind`") else ""
+        return str(error)[:200].replace("`$.", "`") + kinds
     return f"not valid JSON in UTF-8: {error}"
 
 
 def _record(event: Event, series: Bound) -> None:
     kind, value = event.kind, event.value
+    if value is msgspec.UNSET:
+        value = 1 if kind == "count" else None
     time = _parse_time(event.time) if isinstance(event.time, str) else event.time
     if kind == "distinct":
         member = value if event.member is None else event.member
@@ -134,12 +138,12 @@ def _record(event: Event, series: Bound) -> None:
         series.distinct(member, time)
     elif isinstance(value, str):
         raise Rejected(f"{excerpt(event.key)}: the value must be a number, not {excerpt(value)}")
-    elif kind == "count":
-        series.count(1 if value is None else value, time)
     elif kind == "record":
         series.record(value, time)
-    elif value is None:
-        raise Rejected(f"{excerpt(event.key)}: the kind {kind} needs a `value`")
+    elif value is None:  # also for a count, since JavaScript writes NaN as null
+        raise Rejected(f"{excerpt(event.key)}: the kind {kind} needs a `value` that is a number")
+    elif kind == "count":
+        series.count(value, time)
     elif kind == "gauge":
         series.gauge(value, time, delta=event.delta)
     elif kind == "observe":

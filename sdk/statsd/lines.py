@@ -1,6 +1,7 @@
 """Cutting many lines at once into `head:value|tail`. Nothing here knows what the parts mean."""
 
 import os
+import re
 import struct
 from contextlib import suppress
 from functools import cache
@@ -21,6 +22,9 @@ _NUMBER_BYTES = 24
 # Lets a block be read from any position.
 _PADDING = bytes(_BLOCK_BYTES + 2)
 
+# It ends a line too, except before the escaped newline in a DogStatsD event's text.
+_CARRIAGE_RETURN = re.compile(rb"\r(?!\\n)")
+
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
 
 
@@ -30,7 +34,7 @@ class Lines:
     def __init__(self, text: bytes) -> None:
         """`text` ends in a newline. Empty lines are skipped, and those over the limit counted."""
         if b"\r" in text:
-            text = text.replace(b"\r\n", b"\n")
+            text = _CARRIAGE_RETURN.sub(b"\n", text)
         self._text = text + _PADDING
         self._bytes = np.frombuffer(self._text, np.uint8)
         is_mark = self._bytes == _NEWLINE

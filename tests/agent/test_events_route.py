@@ -59,10 +59,11 @@ def test_every_kind_and_keyword_in_each_form_of_body(start_agent, store):
     [
         ('{"kind": "count"}', "missing required field `key`"),
         ('{"key": "a", "vlaue": 2}', "unknown field `vlaue`"),
-        ('{"key": "a", "kind": "timer"}', "'timer'"),
+        ('{"key": "a", "kind": "timer"}', "'timer' - at `kind`; expected count, gauge"),
         ('{"key": "a", "value": "2"}', "must be a number"),
         ('{"key": "a", "value": true}', "got `bool`"),
         ('{"key": "a", "value": 1e200}', "finite and within"),
+        ('{"key": "a", "value": null}', "needs a `value` that is a number"),
         ('{"key": "a", "kind": "gauge"}', "needs a `value`"),
         ('{"key": "a", "weight": 2}', "`weight` goes with the kind observe"),
         ('{"key": "a", "kind": "observe", "value": 1, "weight": 0}', "above 0"),

@@ -65,7 +65,7 @@ def test_the_datadog_client(start_agent, store, transport, tmp_path_factory):
     client.increment("kills", 2, tags=["world:nether", "player:ann", "mob:bat"])
     client.gauge("temperature", -8, tags=["world:ice"])
     client.distribution("rtt", 1.5)
-    client.event("Déployé", "line one\nline | two", alert_type="info", tags=["version:7"])
+    client.event("Déployé", "line one\r\nline | two", alert_type="info", tags=["version:7"])
     client.service_check("db.up", 2, tags=["world:ice"], message="no | answer")
     client.count_with_timestamp("late", 3, 1_700_000_000)
     assert agent.stop() == 0
@@ -74,7 +74,7 @@ def test_the_datadog_client(start_agent, store, transport, tmp_path_factory):
     [kills] = store.rows("kills")
     assert (kills["world"], kills["uuid"], kills["string_value"]) == ("nether", "ann", '{"mob":"bat"}')
     [event] = store.rows("events")
-    details = {"label": "Déployé", "text": "line one\nline | two", "alert_type": "info", "version": "7"}
+    details = {"label": "Déployé", "text": "line one\r\nline | two", "alert_type": "info", "version": "7"}
     assert json.loads(event["string_value"]) == details
     assert store.rows("late")[0]["stat_time"].isoformat() == "2023-11-14T00:00:00+00:00"
     sums = {key: value for key, value in store.sums().items() if not key.startswith("rtt:")}

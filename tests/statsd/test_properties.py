@@ -66,7 +66,7 @@ def test_stored_rows_match_the_model_however_events_are_split(seed, store):
         now[0] += rng.choice([0, 0, 0.3, 1, 25])
         lines = [random_line(rng, now[0]) for _ in range(rng.choice([1, 3, 40]))]
         events += [event for _, some in lines for event in some]
-        reader.feed(rng.choice([b"\n", b"\r\n"]).join(line for line, _ in lines) + rng.choice([b"", b"\n"]))
+        reader.feed(rng.choice([b"\n", b"\r\n", b"\r"]).join(line for line, _ in lines) + rng.choice([b"", b"\n"]))
         if rng.random() < 0.3:
             windows.add(decode(encode(out.drain()), Changes))
             cut = windows.cut(keep_at=now[0])
