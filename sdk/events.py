@@ -141,7 +141,8 @@ def _record(event: Event, series: Bound) -> None:
     elif kind == "record":
         series.record(value, time)
     elif value is None:  # also for a count, since JavaScript writes NaN as null
-        raise Rejected(f"{excerpt(event.key)}: the kind {kind} needs a `value` that is a number")
+        given = ", not null" if event.value is None else ""
+        raise Rejected(f"{excerpt(event.key)}: the kind {kind} needs a `value`{given}")
     elif kind == "count":
         series.count(value, time)
     elif kind == "gauge":

@@ -63,7 +63,7 @@ def test_every_kind_and_keyword_in_each_form_of_body(start_agent, store):
         ('{"key": "a", "value": "2"}', "must be a number"),
         ('{"key": "a", "value": true}', "got `bool`"),
         ('{"key": "a", "value": 1e200}', "finite and within"),
-        ('{"key": "a", "value": null}', "needs a `value` that is a number"),
+        ('{"key": "a", "value": null}', "needs a `value`, not null"),
         ('{"key": "a", "kind": "gauge"}', "needs a `value`"),
         ('{"key": "a", "weight": 2}', "`weight` goes with the kind observe"),
         ('{"key": "a", "kind": "observe", "value": 1, "weight": 0}', "above 0"),
