@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
-
 from spystats.collectors.common.recording import breathe
 from spystats.collectors.exec import child
 from spystats.sdk import ByteSize, ConfigError, Recorder, Sampler, Secret, SpystatsError
