@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from urllib.parse import urlencode
 
 from spystats.db import open_database
@@ -72,26 +73,27 @@ def command(name, store, *arguments):
 
 def build(store):
     """Rolls up while an agent ingests, and reports how long its events took to be stored."""
-    waits, building = [], threading.Event()
+    waits, built = [], threading.Event()
     with tempfile.TemporaryDirectory() as folder:
         agent = Agent(folder, store.sink, "[rollups]\nenabled = false").start()
 
         def ingest():
-            while not building.wait(0.2):
+            while not built.wait(0.2):
                 started = time.perf_counter()
                 agent.post({"key": "bench.ingest"})
                 [row] = agent.get("/v1/query?key=bench.ingest&fresh=true").json
                 waits.append(time.perf_counter() - started)
                 assert row["value"] >= len(waits)
 
-        sender = threading.Thread(target=ingest)
-        sender.start()
-        try:
-            seconds = command("rollup", store)
-        finally:
-            building.set()
-            sender.join()
-            agent.kill()
+        with ThreadPoolExecutor(1) as thread:
+            sender = thread.submit(ingest)
+            try:
+                seconds = command("rollup", store)
+            finally:
+                built.set()
+                wait([sender])
+                agent.kill()
+        sender.result()
     print(f"rollup: {seconds:.1f} s")
     print(
         f"meanwhile, event to answer: median {statistics.median(waits) * 1e3:.0f} ms, worst {max(waits) * 1e3:.0f} ms"

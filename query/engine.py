@@ -6,18 +6,16 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any
 
-import msgspec
-
 from spystats.db import Database
-from spystats.db.expressions import CHUNKS, COLUMNS, TAG, any_of, is_tag
-from spystats.query.calendar import HOUR, Calendar, Run, zone
+from spystats.db.expressions import CHUNKS, TAG, any_of
+from spystats.query.calendar import DAY, HOUR, Calendar, Run, zone
+from spystats.query.checks import check, near_columns, with_columns
 from spystats.query.description import Answer, Filter, KeyInfo, Query, Statement
 from spystats.query.errors import QueryError, Unanswerable
-from spystats.query.keys import matcher, resolve
-from spystats.query.measures import check_aggregate, measures
+from spystats.query.keys import has_rows, matcher, resolve, stored_as
+from spystats.query.measures import measures
 from spystats.query.merging import Members, Merger, Observations
 from spystats.query.plan import Coverage, ceil_to, floor_to, plan
 from spystats.query.reader import TIMEOUT, Reader, reading
@@ -27,10 +25,6 @@ from spystats.query.sources import NUMBERS, SKETCHES, Source, bucket_start, sour
 from spystats.query.times import END_OF_TIME, age, instant
 from spystats.sdk.errors import excerpt
 from spystats.sdk.sketch import bucket_value
-
-_MOST_DIMENSIONS = 16
-_MOST_FILTERS = 100
-_MOST_OVERALL = 500
 
 
 async def run_query(
@@ -52,10 +46,10 @@ async def run_query(
 
 class _Question:
     def __init__(self, query: Query, aliases: Mapping[str, Sequence[str]], now: float) -> None:
-        _check(query)
+        check(query)
         self.statements: list[Statement] = []
         self._asked = query
-        self._query = _with_columns(query, {tag: column for column, tags in aliases.items() for tag in tags})
+        self._query = with_columns(query, {tag: column for column, tags in aliases.items() for tag in tags})
         self._now = now
         self._calendar = Calendar(query.every, query.tz, query.week_start) if query.every else None
         self._start = 0 if query.since is None else instant(query.since, now, zone(query.tz))
@@ -68,6 +62,8 @@ class _Question:
     async def cells(self, reader: Reader) -> list[Cell]:
         self._reader, query = reader, self._query
         keys = _filtered(await resolve(reader, query.keys, query.kind, query.missing_ok), query.where)
+        if keys and not query.missing_ok:
+            await self._refuse_misspelt_columns(keys)
         where = [condition for condition in query.where if condition.name != "key"]
         member = None if query.distribution == "value" else query.distribution
         slices = [
@@ -76,10 +72,11 @@ class _Question:
         ]
         for part in slices:
             self._empty |= dict.fromkeys([None, *part.keys.values()], 0 if member else part.measure.empty)
-        await self._widen_into_archive(slices)
+        self._start = await self._usable_edge(self._start, query.since, slices)
+        self._stop = await self._usable_edge(self._stop, query.until, slices)
         # Past the last row the range may end anywhere, so it ends where the rollups do.
-        start, stop = max(self._start, floor_to(reader.extent[0], 24 * HOUR)), min(self._stop, reader.extent[1])
-        stop = max(stop, min(self._stop, reader.horizon, ceil_to(stop, 24 * HOUR)))
+        start, stop = max(self._start, floor_to(reader.extent[0], DAY)), min(self._stop, reader.extent[1])
+        stop = max(stop, min(self._stop, reader.horizon, ceil_to(stop, DAY)))
         if start >= stop:
             return []
         coverage = await reader.coverage(start, stop)
@@ -95,7 +92,6 @@ class _Question:
         return cells
 
     def rows(self, cells: list[Cell]) -> list[dict[str, Any]]:
-        self._refuse_misspelt_columns(cells)
         if self._query.top and not (self._query.overall and self._calendar):
             cells = largest(cells, self._query.top)
         periods: list[Run] = []
@@ -178,18 +174,17 @@ class _Question:
         width = self._query.bin
         return math.floor(value / width + 1e-9) * width if width else value
 
-    async def _widen_into_archive(self, slices: Sequence[Slice]) -> None:
+    async def _usable_edge(self, edge: int, written: float | str | None, slices: Sequence[Slice]) -> int:
         """An age such as "90d" seldom falls on the hour, and the archive has nothing finer."""
-        reader, archive = self._reader, NUMBERS.archive
-        for written, end in ((self._query.since, "_start"), (self._query.until, "_stop")):
-            edge = getattr(self, end)
-            if age(written) is None or edge >= reader.archived_until:
-                continue
-            for part in slices:
-                table = archive if part.measure.reads == "rows" else SKETCHES.archive
-                hour = Source(table, [(floor_to(edge, HOUR), edge)]).where(reader.sql, part.keys)
-                if await reader.fetch(f"SELECT 1 FROM {table.name} WHERE {hour} AND last_time >= {edge} LIMIT 1"):
-                    setattr(self, end, floor_to(edge, HOUR))
+        reader = self._reader
+        if age(written) is None or edge >= reader.archived_until:
+            return edge
+        for part in slices:
+            table = (NUMBERS if part.measure.reads == "rows" else SKETCHES).archive
+            hour = Source(table, [(floor_to(edge, HOUR), edge)]).where(reader.sql, part.keys)
+            if await reader.fetch(f"SELECT 1 FROM {table.name} WHERE {hour} AND last_time >= {edge} LIMIT 1"):
+                return floor_to(edge, HOUR)
+        return edge
 
     async def _refuse_if_expired(self, part: Slice, source: Source, lacking: set[str]) -> None:
         """Raw rows that the answer needs may have been folded into the archive."""
@@ -213,62 +208,12 @@ class _Question:
             f"raw rows that this needs have expired, and {reason}; ask since {utc_text(floor_to(latest, HOUR) + HOUR)}"
         )
 
-    def _refuse_misspelt_columns(self, cells: Sequence[Cell]) -> None:
-        """Any name may be a tag's, but one that found nothing and is nearly a column's is a slip."""
-        query = self._query
-        nothing = not any(cell.value for cell in cells)
-        suspects = [name for at, name in enumerate(query.by) if all(cell.group[at] is None for cell in cells)]
-        if nothing:
-            suspects += [condition.name for condition in query.where] + [query.distribution or ""]
-            suspects += [(query.agg or "").partition(":")[2]]
-        for name in suspects:
-            if is_tag(name) and (near := get_close_matches(name.lower(), [*COLUMNS, "label"], 1, 0.75)):
-                if query.missing_ok or name.startswith(TAG):
-                    continue
-                raise QueryError(f'no row has a tag {excerpt(name)}; did you mean "{near[0]}"? If not, say {TAG}{name}')
-
-
-def _check(query: Query) -> None:
-    check_aggregate(query.agg)
-    zone(query.tz)
-    if len(query.by) > _MOST_DIMENSIONS or len(query.where) > _MOST_FILTERS:
-        raise QueryError(f"a query may group by {_MOST_DIMENSIONS} names and have {_MOST_FILTERS} filters at most")
-    for name, times in Counter(query.columns).items():
-        if times > 1:
-            raise QueryError(f"the answer would have two columns called {excerpt(name)}; a tag can be {TAG}{name}")
-    for condition in query.where:
-        if len(condition.patterns) > _MOST_FILTERS:
-            raise QueryError(f"a filter may have {_MOST_FILTERS} patterns at most")
-        for value in condition.values if condition.name in CHUNKS else ():
-            if value and not all(
-                item.strip().lstrip("+-").isdecimal() or item.lower() == "null" or "*" in item
-                for item in value.split(",")
-            ):
-                raise QueryError(f"{condition.name} is a whole number, not {excerpt(value)}")
-    needs = {
-        "top needs by, to say what is ranked": query.top and not query.by,
-        "top can't be used with distribution": query.top and query.distribution,
-        "overall needs top": query.overall and not query.top,
-        f"with overall, top is {_MOST_OVERALL} at most": query.overall and (query.top or 0) > _MOST_OVERALL,
-        "fill needs every": query.fill and not query.every,
-        "bin needs distribution": query.bin and not query.distribution,
-        "a distribution of values takes no agg": query.distribution == "value" and query.agg,
-    }
-    for problem in (problem for problem, found in needs.items() if found):
-        raise QueryError(problem)
-
-
-def _with_columns(query: Query, columns: Mapping[str, str]) -> Query:
-    """A tag that fills a column is stored, and so looked up, there."""
-    columns = {"stat_key": "key", **columns}
-    function, colon, counted = (query.agg or "").partition(":")
-    return msgspec.structs.replace(
-        query,
-        by=tuple(columns.get(name, name) for name in query.by),
-        where=tuple(msgspec.structs.replace(one, name=columns.get(one.name, one.name)) for one in query.where),
-        agg=query.agg and function + colon + columns.get(counted, counted),
-        distribution=columns.get(query.distribution or "", query.distribution),
-    )
+    async def _refuse_misspelt_columns(self, keys: Sequence[KeyInfo]) -> None:
+        """Any name may be a tag's, but one that no row has and that is nearly a column's is a slip."""
+        for name, column in near_columns(self._query).items():
+            tagged = f"{self._reader.sql.dimension(name)} IS NOT NULL"
+            if not await has_rows(self._reader, [stored_as(key)[0] for key in keys], tagged):
+                raise QueryError(f'no row has a tag {excerpt(name)}; did you mean "{column}"? If not, say {TAG}{name}')
 
 
 def _filtered(keys: list[KeyInfo], where: Sequence[Filter]) -> list[KeyInfo]:

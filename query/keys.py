@@ -107,12 +107,13 @@ async def resolve(
     """The keys that some names and globs stand for."""
     suffixes = ["", f":{kind}", *([":counter"] if kind == "count" else [])] if kind else [""]
     names = [name + suffix for name in wanted for suffix in suffixes]
-    known = {key.key: key for key in await catalogue(reader, {*names, *map(stat_key, names)})}
+    listed = await catalogue(reader, {*names, *map(stat_key, names)})
+    known = {key.stat_key: key for key in listed} | {key.key: key for key in listed}
     every: list[KeyInfo] | None = None
     found: dict[str, KeyInfo] = {}
     for name in wanted:
         fitting = [key for suffix in suffixes if (key := known.get(name + suffix)) and kind in (None, key.kind)]
-        if not fitting and kind is None and not is_glob(name) and await _is_stored(reader, name):
+        if not fitting and kind is None and not is_glob(name) and await has_rows(reader, [name]):
             fitting = [KeyInfo(name, name)]
         # Only a long name that two kinds share can't be looked up directly.
         if not fitting and (is_glob(name) or not missing_ok or len(name) > 50):
@@ -146,10 +147,11 @@ def _unknown(name: str, kind: Kind | None, names: Sequence[str]) -> str:
     return f"{message}; `spystats keys` lists them"
 
 
-async def _is_stored(reader: Reader, key: str) -> bool:
+async def has_rows(reader: Reader, keys: Sequence[str], condition: str = "1 = 1") -> bool:
+    where = f"{reader.sql.among('stat_key', keys)} AND {condition}"
     tables = [DAILY_LABELS, ARCHIVE, STATS] if reader.has_schema else [STATS] if reader.extent[1] else []
     for table in tables:
-        if await reader.fetch(f"SELECT 1 FROM {table.name} WHERE {reader.sql.among('stat_key', [key])} LIMIT 1"):
+        if await reader.fetch(f"SELECT 1 FROM {table.name} WHERE {where} LIMIT 1"):
             return True
     return False
 

@@ -122,7 +122,8 @@ def test_distributions_count_members_or_values(history, settle):
 
 
 def test_a_bad_question_is_refused_with_its_cause(history):
-    history.add(event("block.break", T, world="end"))
+    history.add(event("block.break", T, world="end", service="a"))
+    assert history.rows("block.break", by="uuid", where="service=b") == []
     with pytest.raises(UnknownKey, match=r"did you mean 'block\.break'"):
         history.rows("block.braek")
     assert history.rows("block.braek", by="uuid", missing_ok=True) == []
