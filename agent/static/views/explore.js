@@ -14,7 +14,8 @@ export function explore() {
   const result = h("div.stack.result");
   let headed = null;
 
-  async function draw({ api, status, options, fresh, isUpdate }) {
+  async function draw(context) {
+    const { api, options, fresh, isUpdate } = context;
     const name = options.get("key");
     if (name !== headed) fill(heading);
     if (!isUpdate) keys.choose(options);
@@ -23,9 +24,16 @@ export function explore() {
       fill(result, any ? h("div.card.wide-only", message("Choose a key", "Pick one from the list, or press / to search.")) : firstEvent());
       return 5;
     }
-    // After the key, which a fresh read may only now have stored.
-    let listed;
-    const [key] = await api.keys({ key: name, fresh }).finally(() => void (listed = keys.keepUp(api)));
+    try {
+      return await drawKey(name, context);
+    } finally {
+      // Last, so that a long list doesn't hold up the chart, and has a key that a fresh read has just stored.
+      keys.keepUp(api);
+    }
+  }
+
+  async function drawKey(name, { api, status, options, fresh, isUpdate }) {
+    const [key] = await api.keys({ key: name, fresh });
     const slice = sliceOf(key, options, status.window.seconds);
     if (!isUpdate) {
       const kind = key.kind && h("span.badge", key.kind);
@@ -36,7 +44,6 @@ export function explore() {
     const sql = options.has("sql") && (await statements(api, questions));
     const top = h("div.row.apart.panel-top", h("div.figures", figures), actions(slice, questions));
     fill(result, h("section.card", { "aria-label": "Chart" }, top, chart), sql, table);
-    await listed;
     return slice.period.refreshEvery;
   }
 
