@@ -121,7 +121,7 @@ class _Process:
 def _tune() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread per core
     sys.setswitchinterval(0.001)  # sealing, in its thread, must not keep the loop from its sockets
-    gc.set_threshold(50_000, 10, 10)  # nearly all that the agent allocates is freed by its count
+    gc.set_threshold(5_000, 10, 30)  # full collections pause everything, and find next to nothing here
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240) if hard > 0 else 10_240), hard))

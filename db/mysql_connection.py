@@ -32,15 +32,25 @@ _FAILURES = {code: failure for failure, codes in _CODES.items() for code in code
 _VARIABLES = ("max_allowed_packet", "read_only", "wsrep_on")
 _LARGEST_STATEMENT = 2**20
 _PACKET_OVERHEAD = 64
+_ROWS_PER_TURN = 1000
 _QUIT = b"\x01\x00\x00\x00" + bytes([COMMAND.COM_QUIT])
 
 
 class _Driver(aiomysql.Connection):  # type: ignore[misc]
+    _packets_read = 0
+
     async def _request_authentication(self) -> None:
         if self._ssl_context and not self.server_capabilities & CLIENT.SSL:
             raise DatabaseError("TLS was asked for, but the server offers none")
         self.client_flag &= ~CLIENT.MULTI_STATEMENTS
         await super()._request_authentication()
+
+    async def _read_packet(self, *packet_type: object) -> object:
+        # Reading from a full buffer never yields, so a large result would hold up the event loop.
+        self._packets_read += 1
+        if not self._packets_read % _ROWS_PER_TURN:
+            await asyncio.sleep(0)
+        return await super()._read_packet(*packet_type)
 
     def close(self) -> None:
         # A stalled peer would keep a gracefully closed socket, and its buffer, for good.
@@ -137,11 +147,13 @@ class MysqlConnection(Session):
         self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], tail: str = ""
     ) -> None:
         literal = _Remembered(MYSQL.literal).__getitem__
-        by_column = [map(literal, values) for _, values in zip(columns, zip(*rows, strict=True), strict=False)]
-        tuples = list(map(",".join, zip(*by_column, strict=True)))
         head = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ("
-        for sql in self._statements(head, tuples, "),(", f"){tail}"):
-            await self.run(sql)
+        for first in range(0, len(rows), _ROWS_PER_TURN):
+            some = zip(*rows[first : first + _ROWS_PER_TURN], strict=True)
+            by_column = [map(literal, values) for _, values in zip(columns, some, strict=False)]
+            tuples = list(map(",".join, zip(*by_column, strict=True)))
+            for sql in self._statements(head, tuples, "),(", f"){tail}"):
+                await self.run(sql)
 
     async def _guarded(self, request: Any) -> Any:
         """Await the driver. Whatever leaves the protocol in an unknown state closes the connection."""

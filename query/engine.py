@@ -128,8 +128,10 @@ class _Question:
         rows = await self._reader.fetch(select) if run else ()
         check_size(len(rows))
         if part.runs:
-            return [Cell(row[0], row[1:-1], row[-1]) for row in rows]
-        return [Cell(0, row[:-1], row[-1]) for row in rows]
+            cells = (Cell(row[0], row[1:-1], row[-1]) for row in rows)
+        else:
+            cells = (Cell(0, row[:-1], row[-1]) for row in rows)
+        return await asyncio.to_thread(list, cells)
 
     async def _merge(self, part: Slice, read: Sequence[Source], run: bool) -> list[Cell]:
         names = [*part.by, *filter(None, [part.member])]

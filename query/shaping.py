@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from spystats.query.calendar import Calendar, Run
 from spystats.query.description import Query, Value
 from spystats.query.errors import QueryError
+from spystats.query.sorting import sorted_in_runs
 
 MAX_ROWS = 500_000
 
@@ -74,14 +75,13 @@ def _filled(
 def _by_group(cells: Iterable[Cell]) -> list[Cell]:
     listed = list(cells)
     try:
-        return sorted(listed, key=itemgetter(1))
+        return sorted_in_runs(listed, key=itemgetter(1))
     except TypeError:  # NULL goes first, as in SQL
-        return sorted(listed, key=lambda cell: [(name is not None, name) for name in cell.group])
+        return sorted_in_runs(listed, key=lambda cell: [(name is not None, name) for name in cell.group])
 
 
 def _ranked(cells: Iterable[Cell]) -> list[Cell]:
-    ranked = _by_group(cells)
-    ranked.sort(key=lambda cell: float("inf") if cell.value is None else -cell.value)
+    ranked = sorted_in_runs(_by_group(cells), lambda cell: float("inf") if cell.value is None else -cell.value)
     ranked.sort(key=itemgetter(0))
     return ranked
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +19,8 @@ from spystats.sdk.tally import Description, Tally
 MAX_BATCH_ROWS = 5_000
 MAX_BATCH_BYTES = 2**20
 MAX_BATCH_OPERATIONS = 2_000
+_SORTED_RUN = 25_000
+"""A longer sort would keep the GIL from the event loop for too long."""
 
 
 class Row(NamedTuple):
@@ -137,8 +140,10 @@ def batches(tallies: list[Tally], *, ordered: bool = False) -> Iterator[Batch]:
 def _entries(tally: Tally) -> Iterator[Entry]:
     start = int(tally.start)
     # In sorted order neighbouring rows share index pages.
-    for series in sorted(tally.counts, key=storage_order):
-        yield Entry("count", series, start, tally.counts[series])
+    counts = iter(tally.counts.items())
+    while run := list(islice(counts, _SORTED_RUN)):
+        for series, count in sorted(run, key=lambda item: storage_order(item[0])):
+            yield Entry("count", series, start, count)
     for series, time, value in tally.samples:
         yield Entry("gauge", series, int(time), value)
     for series, (time, value, _) in tally.gauges.items():
