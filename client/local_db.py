@@ -60,7 +60,7 @@ class LocalDb(ForkGuard):
         if self._path:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         connection = sqlite3.connect(
-            self._path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             self._file = self._path.stat() if self._path else None

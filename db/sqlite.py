@@ -39,7 +39,7 @@ class SqliteConnection(Session):
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             uri = f"{self._path.as_uri()}?mode={'rwc' if create else 'rw'}"
             self._connection = sqlite3.connect(
-                uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+                uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
             self._connection.execute("PRAGMA synchronous = FULL")
             if create:
