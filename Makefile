@@ -47,5 +47,6 @@ $(BIN)/pip:
 	@rm -f .venv/linked-*; touch $@
 
 $(LINKED): .venv/runtime $(wildcard .venv/dev)
-	@PYTHONWARNINGS=ignore $(PIP) --no-deps --no-build-isolation --config-settings editable_mode=strict --editable .
+	@$(PIP) --no-deps --no-build-isolation --config-settings editable_mode=strict --editable . 2>.venv/link.log \
+		|| { cat .venv/link.log; exit 1; }
 	@rm -f .venv/linked-*; touch $@

@@ -141,7 +141,7 @@ def test_failing_sinks_are_reported_hold_up_no_other_and_get_every_row_once_mend
     (agent.folder / "mended").touch()
     wait_for(lambda: all(agent.sink(name)["stored_rows"] == 3 for name in FAILURES), 60, agent.status)
     # At least once: on a busy machine a write may end just after its time limit.
-    assert {name: set(lines(agent.folder / name)) for name in FAILURES} == dict.fromkeys(FAILURES, set(KEYS))
+    assert {name: set(lines(agent.folder / name)) for name in FAILURES} == {name: set(KEYS) for name in FAILURES}
 
 
 def test_a_refused_row_is_set_aside_and_the_rest_are_written(agent):
