@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 
 import pytest
 
@@ -16,6 +17,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "mysql_only: needs MySQL 8.4, so runs under `make test-mysql`")
     for name in [name for name in os.environ if name.startswith("SPYSTATS_") and name != "SPYSTATS_TOOLS"]:
         del os.environ[name]
+    # A suite started in the background ignores Ctrl-C, and so would the processes that tests send it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Here the message about an install is seen, and no test's time limit runs.
     server_program(config.option.server)
 
