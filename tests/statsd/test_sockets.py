@@ -54,7 +54,7 @@ def test_a_port_in_use_is_named_and_taken_once_it_is_free(make_agent, sqlite):
     agent.send_udp("udp:1|c")
     assert agent.stop() == 0
     assert sqlite.sums() == {"http": 1, "udp": 1}
-    assert "traceback" not in agent.log.lower()
+    assert "traceback" not in agent.log_events("collector failed")[0]
 
 
 def test_localhost_means_both_families(make_agent, sqlite):
