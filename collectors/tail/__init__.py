@@ -134,6 +134,7 @@ class _Run:
         self._out = out
         self._stopping = asyncio.Event()
         self._warnings: set[str] = set()
+        self._lost = 0
 
     def stop(self) -> None:
         self._stopping.set()
@@ -155,6 +156,13 @@ class _Run:
         self._out.state.update(msgspec.to_builtins(self._follower.saved()))
         self._out.report("files", len(self._follower))
         self._out.report("files_behind", self._follower.behind)
+        while self._follower.new_losses:
+            place, cause = self._follower.new_losses.pop(0)
+            self._lost += 1
+            log.warning(
+                "lines may be lost", collector=self._settings.name, file=_shown(place), offset=place.offset, cause=cause
+            )
+        self._out.report("files_lost", self._lost)
         unended = self._follower.unended(_UNENDED_SECONDS)
         self._out.report("unended_lines", len(unended))
         if unended:

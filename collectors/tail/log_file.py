@@ -12,7 +12,7 @@ from zlib import crc32
 
 import msgspec
 
-_SAMPLE_BYTES = 1024
+SAMPLE_BYTES = 1024
 _READ_BYTES = 512 * 1024
 _NULS = re.compile(rb"\0*")
 _LINE_END = re.compile(rb"[\r\n]")
@@ -33,6 +33,8 @@ class Place(msgspec.Struct, array_like=True, frozen=True):
     first_line: int | None = None
     last_bytes: int | None = None
     in_long_line: bool = False
+    packed: bool = False
+    """The file is a gzip archive."""
 
 
 class Piece(NamedTuple):
@@ -40,6 +42,18 @@ class Piece(NamedTuple):
     too_long: int
     place: Place
     """Where reading goes on after it."""
+
+
+class Span(NamedTuple):
+    """Bytes of a log, from a little before its place."""
+
+    data: bytes
+    start: int
+    head: bytes
+    more: bool
+    ends_in_nul: bool
+    final: bool
+    """A last line needs no line end."""
 
 
 class NotText(OSError):
@@ -50,18 +64,22 @@ def identity_of(status: os.stat_result) -> Identity:
     return status.st_dev, status.st_ino
 
 
+def stamp_of(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns
+
+
 def open_to_read(path: bytes) -> FileIO:
     # A pipe put in the file's place would block an ordinary open.
     return FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
 def bytes_before(file: FileIO, offset: int) -> bytes:
-    start = max(0, offset - _SAMPLE_BYTES)
+    start = max(0, offset - SAMPLE_BYTES)
     return os.pread(file.fileno(), offset - start, start)
 
 
 def starts_like(file: FileIO, place: Place) -> bool:
-    return _first_line(os.pread(file.fileno(), _SAMPLE_BYTES, 0), place.offset) == place.first_line
+    return first_line(os.pread(file.fileno(), SAMPLE_BYTES, 0), place.offset) == place.first_line
 
 
 def holds(file: FileIO, place: Place) -> bool:
@@ -71,6 +89,14 @@ def holds(file: FileIO, place: Place) -> bool:
     return crc32(bytes_before(file, place.offset)) == place.last_bytes and starts_like(file, place)
 
 
+def fits(place: Place, head: bytes, before: bytes) -> bool:
+    """As `holds`, given the content's start and its bytes before the place."""
+    return place.last_bytes is None or (first_line(head, place.offset), crc32(before)) == (
+        place.first_line,
+        place.last_bytes,
+    )
+
+
 def after_last_line(file: FileIO, place: Place, max_line: int) -> Place:
     """The place from which only new lines are read, and the one being written."""
     size = os.fstat(file.fileno()).st_size
@@ -78,7 +104,7 @@ def after_last_line(file: FileIO, place: Place, max_line: int) -> Place:
     end = _after_line_end(os.pread(file.fileno(), size - start, start), 0, max_line)
     offset = start + end
     place = msgspec.structs.replace(place, in_long_line=start > 0 and not end)
-    return _moved(place, offset, os.pread(file.fileno(), _SAMPLE_BYTES, 0), bytes_before(file, offset))
+    return _moved(place, offset, os.pread(file.fileno(), SAMPLE_BYTES, 0), bytes_before(file, offset))
 
 
 class LogFile:
@@ -115,20 +141,26 @@ class LogFile:
     def read(self, max_line: int) -> tuple[list[Piece], bool]:
         """The next whole lines, in pieces of at most a line's limit, and whether more are waiting."""
         place = self.place
-        start = max(0, place.offset - _SAMPLE_BYTES)
-        wanted = _SAMPLE_BYTES + max(_READ_BYTES, 2 * max_line)
+        start, wanted = self._next_span(max_line)
         with self.opened() as file:
             status = os.fstat(file.fileno())
             data = os.pread(file.fileno(), wanted, start)
-            head = os.pread(file.fileno(), _SAMPLE_BYTES, 0) if start else data[:_SAMPLE_BYTES]
+            head = os.pread(file.fileno(), SAMPLE_BYTES, 0) if start else data[:SAMPLE_BYTES]
             ends_in_nul = bytes_before(file, status.st_size).endswith(b"\0")
             # Checked after the read, so that a file emptied and refilled meanwhile is not read from its middle.
             if not holds(file, place):
                 return [], False
+        return self._take(Span(data, start, head, len(data) == wanted, ends_in_nul, self.ending), status, max_line)
+
+    def _next_span(self, max_line: int) -> tuple[int, int]:
+        """Its start and length."""
+        return max(0, self.place.offset - SAMPLE_BYTES), SAMPLE_BYTES + max(_READ_BYTES, 2 * max_line)
+
+    def _take(self, span: Span, status: os.stat_result, max_line: int) -> tuple[list[Piece], bool]:
+        data, start, head, more, ends_in_nul, final = span
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise NotText(0, "it is in UTF-16; have it written in UTF-8")
-        more = len(data) == wanted
-        place = msgspec.structs.replace(place, modified=status.st_mtime_ns)
+        place = msgspec.structs.replace(self.place, modified=status.st_mtime_ns)
         pieces, at = [], place.offset - start
         while at < len(data):
             lines, too_long, in_long_line = b"", 0, place.in_long_line
@@ -145,18 +177,18 @@ class LogFile:
                 lines = data[at:end]
             elif len(data) - at > max_line and not (ends_in_nul and data[at + max_line] == 0):
                 end, too_long, in_long_line = at + max_line, 1, True
-            elif self.ending and not more:
+            elif final and not more:
                 lines, end = data[at:], len(data)
             else:
                 break
-            place = _moved(place, start + end, head, data[max(0, end - _SAMPLE_BYTES) : end])
+            place = _moved(place, start + end, head, data[max(0, end - SAMPLE_BYTES) : end])
             place = msgspec.structs.replace(place, in_long_line=in_long_line)
             pieces.append(Piece(lines, too_long, place))
             at = end
         if pieces:
             self.place, self.active_at = place, time.monotonic()
         more = more and bool(pieces)
-        self.read_at = None if more else (status.st_size, status.st_mtime_ns)
+        self.read_at = None if more else stamp_of(status)
         return pieces, more
 
 
@@ -166,11 +198,11 @@ def _after_line_end(data: bytes, start: int, stop: int) -> int:
     return max(newline, data.rfind(b"\r", max(start, newline), stop)) + 1
 
 
-def _first_line(head: bytes, offset: int) -> int:
+def first_line(head: bytes, offset: int) -> int:
     return crc32(head[:offset].partition(b"\n")[0])
 
 
 def _moved(place: Place, offset: int, head: bytes, before: bytes) -> Place:
     if not offset:
         return place
-    return msgspec.structs.replace(place, offset=offset, first_line=_first_line(head, offset), last_bytes=crc32(before))
+    return msgspec.structs.replace(place, offset=offset, first_line=first_line(head, offset), last_bytes=crc32(before))

@@ -12,7 +12,7 @@ import msgspec
 from spystats.collectors.tail import log_file
 from spystats.collectors.tail.log_file import LogFile, Place, identity_of, open_to_read
 
-_COMPRESSED = (b".gz", b".bz2", b".xz", b".zst", b".lz4", b".zip")
+COMPRESSED = (b".gz", b".bz2", b".xz", b".zst", b".lz4", b".zip")
 _ROTATION_SUFFIX = re.compile(rb"[._-]\d[\d._-]*\Z")
 _NUMBER_IN_NAME = re.compile(rb"[._-]\d[\d._-]*(?=\.\w+$)")
 
@@ -30,21 +30,22 @@ def _repeats_one_line(sample: bytes) -> bool:
     return len(set(lines)) == 1 and lines[0].endswith(cut_off)
 
 
-def files_in(folder: bytes) -> list[Found]:
+def files_in(folder: bytes, *, compressed: bool = False) -> list[Found]:
     try:
-        return list(regular_files((os.path.join(folder, name) for name in os.listdir(folder)), None))
+        paths = (os.path.join(folder, name) for name in os.listdir(folder))
+        return list(regular_files(paths, None, compressed=compressed))
     except OSError:
         return []
 
 
-def regular_files(paths: Iterable[bytes], checksum: int | None) -> Iterator[Found]:
+def regular_files(paths: Iterable[bytes], checksum: int | None, *, compressed: bool = False) -> Iterator[Found]:
     for path in paths:
         with suppress(OSError):
             status = os.lstat(path)
             if stat.S_ISLNK(status.st_mode):  # rotation happens beside the link's target
                 path = os.path.realpath(path)
                 status = os.stat(path)
-            if stat.S_ISREG(status.st_mode) and not path.endswith(_COMPRESSED):
+            if stat.S_ISREG(status.st_mode) and path.endswith(COMPRESSED) == compressed:
                 yield Found(path, status, checksum)
 
 
@@ -87,3 +88,9 @@ def place_in(found: Found, place: Place, max_line: int, *, as_copy: bool) -> Pla
 def without_number(path: bytes) -> bytes:
     """app.log for app.log.1 and app.log-0131."""
     return _ROTATION_SUFFIX.sub(b"", path)
+
+
+def start_of(found: Found, glob: int, *, packed: bool = False) -> Place:
+    """Until a line is read, only its time tells which archive a file became."""
+    modified = found.status.st_mtime_ns if found.status.st_size else 0
+    return Place(found.path, identity_of(found.status), glob, modified, packed=packed)

@@ -136,3 +136,42 @@ def test_a_backlog_larger_than_the_recorder_holds_is_read_without_loss(start_age
     wait_for(lambda: sqlite.row_count() >= lines, 90, agent.status)
     assert agent.stop() == 0
     assert sqlite.sums() == {"lines": lines}
+
+
+def test_archives_are_read_once_across_kills_and_further_rotations(make_agent, sqlite, tmp_path):
+    log, rules, numbers = tmp_path / "app.log", tmp_path / "logrotate.conf", itertools.count(1)
+    log.touch()
+    rules.write_text(f"{log} {{\nrotate 9\ncompress\ncompressoptions -1\ncreate\n}}\n")
+    rules.chmod(0o644)
+
+    def write(lines):
+        with log.open("a") as file:
+            file.writelines(f"number {next(numbers)}\n" for _ in range(lines))
+
+    def rotate():
+        subprocess.run([program("logrotate", "logrotate"), "-f", "-s", tmp_path / "state", rules], check=True)
+
+    table = f"""
+        [[collectors]]
+        type = "tail"
+        files = ["{log}"]
+        pattern = '^number (?P<n>\\d+)$'
+        metrics = [{{ key = "lines" }}, {{ key = "sum", value = "n" }}]
+        """
+    agent = make_agent(sqlite.sink, table).start()
+    write(200_000)
+    wait_for(lambda: sqlite.sums().get("lines") == 200_000)
+    agent.kill()
+    for _ in range(2):
+        for _ in range(2):
+            write(600_000)
+            rotate()
+        before = sqlite.sums()["lines"]
+        agent.start()
+        wait_for(lambda: sqlite.sums()["lines"] > before)  # noqa: B023
+        agent.kill()
+    written = next(numbers) - 1
+    agent.start()
+    wait_for(lambda: sqlite.sums()["lines"] >= written, 90, sqlite.sums)
+    assert agent.stop() == 0
+    assert sqlite.sums() == {"lines": written, "sum": written * (written + 1) // 2}
