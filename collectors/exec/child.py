@@ -51,15 +51,20 @@ class _Pipes(asyncio.SubprocessProtocol):
 async def run(
     command: Sequence[str], *, env: Mapping[str, str], directory: Path, timeout: float, max_output: int
 ) -> Ended:
-    transport, pipes = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Pipes(max_output), *command, stdin=DEVNULL, env=env, cwd=directory, start_new_session=True
+    starting = asyncio.ensure_future(
+        asyncio.get_running_loop().subprocess_exec(
+            lambda: _Pipes(max_output), *command, stdin=DEVNULL, env=env, cwd=directory, start_new_session=True
+        )
     )
     try:
+        # If the start itself were cancelled, asyncio would kill the program but not its children.
+        transport, pipes = await asyncio.shield(starting)
         await _wait(pipes.over, timeout)
         status = transport.get_returncode()
         if status is not None:
             await _wait(pipes.closed, _LINGER_SECONDS)  # a background job may hold the pipes open
     finally:
+        transport, pipes = await starting
         _kill_all(transport.get_pid(), leader_lives=transport.get_returncode() is None)
         try:
             await _wait(pipes.closed, _LINGER_SECONDS)

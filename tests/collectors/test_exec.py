@@ -87,15 +87,17 @@ def test_a_hung_script_and_its_children_end_at_the_timeout(running, tmp_path):
     assert values(command.rows()) == {"early": 1}
 
 
-def test_they_end_when_the_agent_stops(running, tmp_path):
+@pytest.mark.parametrize("turns", [2, 3, 50], ids="after {} turns of the loop".format)
+def test_they_end_when_the_agent_stops(running, tmp_path, turns):
     command = running(Exec(command=HANGS, directory=str(tmp_path), timeout="10m"))
 
     async def interrupt():
         run = asyncio.create_task(command.bench.sample())
-        while not (tmp_path / "pids").exists():
-            await asyncio.sleep(0.01)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        wait_for((tmp_path / "pids").exists)  # blocks, so that asyncio may still be starting the script
         run.cancel()
-        await asyncio.wait([run])
+        assert (await asyncio.wait([run], timeout=30))[0]
 
     command.run(interrupt())
     wait_for(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
