@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(config, items):
     def belongs(item):
         if config.option.server == "mariadb":
             return not item.get_closest_marker("mysql_only")
-        on_mysql = hasattr(item, "callspec") and "mysql" in map(str, item.callspec.params.values())
+        on_mysql = hasattr(item, "callspec") and "mysql" in item.callspec.params.values()
         return on_mysql or "flavour" in item.fixturenames
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
