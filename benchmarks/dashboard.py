@@ -97,7 +97,7 @@ def load_day(cursor, start, rows):
     insert(1440 * ROUTES, "spy_sketches", stat_key="'web.latency'", string_value=route, sketch=encoded)
 
     other = f"CONCAT('app.key', {draw('key', OTHER_KEYS, skewed=True)})"
-    insert(rows - done, stat_key=other, string_value="CONCAT('label', seq % 3)", numeric_value=1)
+    insert(max(rows - done, 1), stat_key=other, string_value="CONCAT('label', seq % 3)", numeric_value=1)
 
 
 def prepare(url, rows):
