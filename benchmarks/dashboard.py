@@ -97,7 +97,7 @@ def load_day(cursor, start, rows):
     insert(1440 * ROUTES, "spy_sketches", stat_key="'web.latency'", string_value=route, sketch=encoded)
 
     other = f"CONCAT('app.key', {draw('key', OTHER_KEYS, skewed=True)})"
-    insert(max(rows - done, 1), stat_key=other, string_value="CONCAT('label', seq % 3)", numeric_value=1)
+    insert(rows - done, stat_key=other, string_value="CONCAT('label', seq % 3)", numeric_value=1)
 
 
 def prepare(url, rows):
@@ -149,6 +149,8 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--db", metavar="URL", help="a database that `prepare` has filled, in place of a new one")
     arguments = parser.parse_args()
+    if arguments.rows < 2_500_000:
+        parser.error("--rows must be at least 2500000, since the host's and the timer's series alone take 1.4 million")
     with ExitStack() as stack:
         if (url := arguments.db) is None:
             url = stack.enter_context(MysqlServer(options=SERVER_OPTIONS)).new_store().url
