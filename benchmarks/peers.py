@@ -4,11 +4,10 @@ import json
 import subprocess
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import psutil
 
-from support.agents import Agent
+from support.agents import Agent, memory_peak
 from support.ports import free_port
 from support.programs import TOOLS, installing, program
 from support.waiting import wait_for
@@ -70,7 +69,7 @@ class Server:
         return self.process.memory_info().rss
 
     def peak_memory_bytes(self):
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+        return memory_peak(self.process.pid)
 
 
 @contextmanager

@@ -7,11 +7,9 @@ from typing import Any
 
 from spystats.query.reader import Rows
 from spystats.query.sources import Source
-from spystats.sdk.sketch import Sketch
+from spystats.sdk.sketch import HASH_BYTES, Sketch, members_in_pieces
 
 _PAGE_ROWS = 4_000
-_HASH_BYTES = 8
-_MEMBERS_BYTES_PER_ROW = 32_768
 
 
 class Observations:
@@ -42,13 +40,11 @@ class Members:
 
     def count(self) -> int:
         self._drop_repeats()
-        return len(self._hashes) // _HASH_BYTES
+        return len(self._hashes) // HASH_BYTES
 
     def encoded(self, statement_limit: int) -> Iterator[bytes]:
         self._drop_repeats()
-        piece = min(_MEMBERS_BYTES_PER_ROW, statement_limit // 32 * _HASH_BYTES)
-        for first in range(0, len(self._hashes), piece):
-            yield bytes(self._hashes[first : first + piece])
+        yield from members_in_pieces(self._hashes, statement_limit)
 
     def _drop_repeats(self) -> None:
         if len(self._hashes) > self._unique_bytes:

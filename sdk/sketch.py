@@ -3,7 +3,7 @@
 import sys
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil, copysign, exp2, inf, log2
 
 import msgspec
@@ -13,6 +13,9 @@ BUCKETS_PER_DOUBLING = 35.0
 _MIDDLE = 2 / (1 + 2 ** (1 / BUCKETS_PER_DOUBLING))
 # Keeps the smallest double's bucket above 0, so a bucket's sign is its values' sign.
 _OFFSET = 40_000
+
+HASH_BYTES = 8
+_MEMBERS_BYTES_PER_ROW = 32_768
 
 
 class Sketch(msgspec.Struct, array_like=True, tag=1, gc=False):
@@ -93,6 +96,13 @@ def bucket_value(bucket: int) -> float:
 def encode_members(hashes: Iterable[int]) -> bytes:
     """Members' hashes as ascending little-endian 64-bit words. Any run of whole words is valid too."""
     return _little_endian(array("Q", sorted(hashes))).tobytes()
+
+
+def members_in_pieces(encoded: bytes | bytearray, statement_limit: int) -> Iterator[bytes]:
+    """A large set goes in several rows, each a whole number of hashes that fits a statement in hex."""
+    piece = min(_MEMBERS_BYTES_PER_ROW, statement_limit // 32 * HASH_BYTES)
+    for first in range(0, len(encoded), piece):
+        yield bytes(encoded[first : first + piece])
 
 
 def decode_members(encoded: bytes) -> Sequence[int]:

@@ -9,11 +9,11 @@ from spystats.db.schema import ensure_schema
 from spystats.sdk import Batch, Refused, Writer
 from spystats.sdk.batch import utc
 from spystats.sdk.series import series_fields
+from spystats.sdk.sketch import members_in_pieces
 from spystats.sinks.catalogue import Catalogue, Claim
 from spystats.sinks.marks import mark_written
 from spystats.sinks.things import apply_operations, sweep_expired
 
-_MEMBERS_BYTES_PER_ROW = 32_768
 _WRONG_CHARSET = (1366, 3988)
 _SWEEP_SECONDS = 60
 
@@ -71,11 +71,9 @@ async def _take_receipt(session: Session, batch: Batch) -> bool:
 
 
 def _sketch_rows(batch: Batch, keys: Mapping[Claim, str], statement_limit: int) -> Iterator[tuple[object, ...]]:
-    # A large set goes in several rows, each a whole number of hashes that fits a statement in hex.
-    piece = min(_MEMBERS_BYTES_PER_ROW, statement_limit // 32 * 8)
     for entry in batch.entries:
         if entry.sketch:
             name, *dimensions = series_fields(entry.series)
-            step = piece if entry.kind == "distinct" else len(entry.sketch)
-            for first in range(0, len(entry.sketch), step):
-                yield (utc(entry.time), keys[name, entry.kind], *dimensions, entry.sketch[first : first + step])
+            pieces = members_in_pieces(entry.sketch, statement_limit) if entry.kind == "distinct" else [entry.sketch]
+            for piece in pieces:
+                yield (utc(entry.time), keys[name, entry.kind], *dimensions, piece)

@@ -24,6 +24,11 @@ def spystats(*arguments, env=None, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment, **options)
 
 
+def memory_peak(pid):
+    """In bytes."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+
+
 class Reply(NamedTuple):
     status: int
     body: bytes
@@ -127,8 +132,7 @@ class Agent:
         return [found for found in events if event is None or found.get("event") == event]
 
     def memory_peak(self):
-        """In bytes."""
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+        return memory_peak(self.process.pid)
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log
