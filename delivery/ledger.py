@@ -132,7 +132,11 @@ class Ledger:
 
     def relieve(self) -> None:
         """Seal early at a limit, or else shrink the journal to one entry."""
+        if self.over_limit:
+            self._windows.unpage()
         if not self.over_limit:
+            if self._journal_bytes <= self._journal_limit:
+                return
             self._checkpoint(Cut([], self._windows.tallies()), ordered=False)
             if self._journal_bytes <= self._journal_limit / 2 or not self._windows.entries:
                 return

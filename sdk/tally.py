@@ -1,7 +1,7 @@
 """What was recorded in one period, in a form that merges. The journal and the client send this."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from struct import iter_unpack, unpack
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from spystats.sdk.operations import Operation
+from spystats.sdk.pages import Page, Roster
 from spystats.sdk.series import Series
 from spystats.sdk.sketch import Sketch
 
@@ -75,6 +76,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     samples: list[tuple[Series, float, float]] = []
     """Gauges whose period is over, so that no later update replaces them."""
     operations: list[Operation] = []
+    pages: dict[Roster, Page] = {}
+    """More counts. Until `unpage`, they are hidden from all that looks at single series."""
 
     def set_gauge(self, series: Series, gauge: Gauge) -> None:
         earlier = self.gauges.get(series)
@@ -89,12 +92,16 @@ class Tally(msgspec.Struct, omit_defaults=True):
         sizes = [len(entries) for entries in self._keyed()]
         grown = 0
         self.events += later.events
-        if counts := self.counts:
-            so_far = counts.get
-            for series, value in later.counts.items():
-                counts[series] = so_far(series, 0.0) + value
+        if self.counts:
+            self._add_counts(later.counts.items())
         else:
             self.counts = later.counts
+        for roster, page in later.pages.items():
+            kept = self.pages.setdefault(roster, page)
+            filled_before = 0 if kept is page else kept.filled
+            if kept is not page:
+                kept.merge(page)
+            grown += (kept.filled - filled_before) * (ENTRY_BYTES + page.series_bytes)
         for series, gauge in later.gauges.items():
             self.set_gauge(series, gauge)
         for series, observed in later.observations.items():
@@ -116,6 +123,16 @@ class Tally(msgspec.Struct, omit_defaults=True):
         grown += sum(ENTRY_BYTES + len(entry[0]) for entry in chain(later.records, later.totals, later.samples))
         self.operations += later.operations
         return grown + len(later.operations) * OPERATION_BYTES
+
+    def unpage(self) -> int:
+        """Move the pages into `counts`. Returns about how many bytes that saved, of series held in both."""
+        saved = 0
+        while self.pages:
+            roster, page = self.pages.popitem()
+            apart = len(self.counts) + page.filled
+            self._add_counts(page.counts(roster))
+            saved += (apart - len(self.counts)) * (ENTRY_BYTES + page.series_bytes)
+        return saved
 
     def discard(self, unwanted: Collection[Series]) -> None:
         """Remove some series' aggregates. Their events still count: they were stored and deleted, in effect."""
@@ -141,11 +158,19 @@ class Tally(msgspec.Struct, omit_defaults=True):
             samples=[entry for entry in self.samples if entry[0] in wanted],
         )
 
+    def _add_counts(self, added: Iterable[tuple[Series, float]]) -> None:
+        counts = self.counts
+        so_far = counts.get
+        for series, value in added:
+            counts[series] = so_far(series, 0.0) + value
+
     def _keyed(self) -> tuple[dict[Series, Any], ...]:
         return self.counts, self.gauges, self.observations, self.members
 
     def __len__(self) -> int:
         keyed = len(self.counts) + len(self.gauges) + len(self.observations) + len(self.members)
+        if self.pages:
+            keyed += sum(page.filled for page in self.pages.values())
         return keyed + len(self.records) + len(self.totals) + len(self.samples) + len(self.operations)
 
 

@@ -53,13 +53,21 @@ class Windows:
     def tallies(self) -> list[Tally]:
         return list(self._open.values())
 
+    def unpage(self, tallies: Iterable[Tally] | None = None) -> None:
+        """Make `entries` and `bytes` exact: a series may be on a page and in `counts` as well."""
+        for tally in self._open.values() if tallies is None else tallies:
+            self.entries -= len(tally)
+            self.bytes -= tally.unpage()
+            self.entries += len(tally)
+
     def cut(self, *, keep_at: float | None = None, names: Callable[[str], bool] | None = None) -> Cut:
-        """Choose what to seal: all but the window at `keep_at`, or only some names. Changes nothing.
+        """Choose what to seal: all but the window at `keep_at`, or only some names. Removes nothing.
 
         Operations are always sealed, so that no later row overtakes them.
         """
         kept_start = None if keep_at is None else keep_at // self.window * self.window
         cut = Cut([], [])
+        self.unpage(tally for start, tally in self._open.items() if start != kept_start)
         for start, tally in sorted(self._open.items()):
             if names is None or tally.operations:
                 (cut.kept if start == kept_start else cut.sealed).append(tally)
@@ -78,6 +86,7 @@ class Windows:
 
     def largest_key(self) -> str:
         """The key that takes the most room; a pattern if the ids are in the keys themselves."""
+        self.unpage()
         sizes: Counter[str] = Counter()
         step = max(1, self.entries // 5_000)
         for series in islice((series for tally in self._open.values() for series in tally.series()), 0, None, step):
@@ -104,6 +113,7 @@ class Windows:
 
     def _discard(self, erased: Callable[[Series], bool]) -> None:
         """Rows held now would be stored after the deletion, and so bring the thing back."""
+        self.unpage()
         for tally in self._open.values():
             tally.discard(set(filter(erased, tally.series())))
         self.entries = sum(map(len, self._open.values()))

@@ -7,15 +7,17 @@ from numpy.typing import NDArray
 
 from spystats.sdk.bound import Bound
 from spystats.sdk.errors import Rejected, excerpt
+from spystats.sdk.pages import Page
 from spystats.sdk.recorder import Recorder
 from spystats.sdk.statsd.grammar import Options, parse_number, record_notice
 from spystats.sdk.statsd.lines import Floats, Indexes, Lines
-from spystats.sdk.statsd.shapes import Shapes, Use
+from spystats.sdk.statsd.shapes import PAGE_SHAPES, Shapes, Use
 from spystats.sdk.tally import Observations, Tally
 from spystats.sdk.values import MAX_VALUE
 
 _PLUS, _MINUS = b"+-"
 _MOST_HELD_VALUES = 250_000
+_LEAST_ON_A_PAGE = 96
 
 Column = tuple[Indexes, Floats, NDArray[np.uint8]]
 """For each value: its shape's number, the value, and its first byte, which may be a sign."""
@@ -124,8 +126,23 @@ class Aggregator:
         seen = seen[known.use.take(seen) == Use.COUNT.value]
         twins = known.twin.take(seen)
         sums = np.bincount(twins, np.bincount(shapes, values).take(seen) * known.weight.take(seen))
-        twins = np.flatnonzero(np.bincount(twins))
+        twins = self._onto_pages(tally, np.flatnonzero(np.bincount(twins)), sums)
         tally.counts = dict(zip(known.series.take(twins).tolist(), sums.take(twins).tolist(), strict=True))
+
+    def _onto_pages(self, tally: Tally, twins: Indexes, sums: NDArray[Any]) -> Indexes:
+        """Put the sums of each well-filled, finished run of shapes on a page. Returns the other shapes."""
+        runs = twins // PAGE_SHAPES
+        filled = np.bincount(runs)
+        worth_a_page = filled >= _LEAST_ON_A_PAGE
+        worth_a_page[self._shapes.full_runs :] = False
+        if not worth_a_page.any():
+            return twins
+        spread = np.full((len(filled), PAGE_SHAPES), np.nan, "<f8")
+        spread.ravel()[twins] = sums.take(twins)
+        for run in np.flatnonzero(worth_a_page).tolist():
+            roster, series_bytes = self._shapes.roster(run)
+            tally.pages[roster] = Page(bytearray(spread[run]), int(filled[run]), series_bytes)
+        return twins[~worth_a_page.take(runs)]
 
     def _settle_gauges(self, tally: Tally, shapes: Indexes, values: Floats, signs: NDArray[np.uint8]) -> None:
         """A gauge is its last plain value, if it has one, plus the changes after that."""

@@ -5,10 +5,13 @@ from enum import IntEnum
 import numpy as np
 
 from spystats.sdk.errors import Rejected
+from spystats.sdk.pages import Roster, make_roster
 from spystats.sdk.recorder import Recorder
 from spystats.sdk.series import Series
 from spystats.sdk.statsd.grammar import NOTICE_HEADS, Options, Shape, parse_shape
 from spystats.sdk.statsd.lines import Indexes, Lines, Words, fingerprint_keys
+
+PAGE_SHAPES = 1024
 
 _MOST_BYTES = 40 * 2**20
 _SHAPE_BYTES = 130
@@ -38,7 +41,7 @@ class Shapes:
         self._keys = fingerprint_keys()
         self._bytes = 0
         self._count = 1
-        self._prints = np.zeros((2, 1), np.uint64)
+        self._prints = np.zeros((1, 2), np.uint64)  # a shape's two words share a cache line
         self._table = np.zeros(2**17, np.int32)
         self._first_with_series: dict[Use, dict[Series, int]] = {use: {} for use in _BULK_USES.values()}
         self.use: np.ndarray = np.zeros(1, np.uint8)
@@ -50,10 +53,25 @@ class Shapes:
         self.parsed: dict[int, Shape] = {}
         """For those that go one by one."""
         self.faults: dict[int, str] = {}
+        self._rosters: dict[int, tuple[Roster, int]] = {}
 
     @property
     def is_full(self) -> bool:
         return self._bytes > _MOST_BYTES
+
+    @property
+    def full_runs(self) -> int:
+        """How many runs of `PAGE_SHAPES` numbers are all taken."""
+        return self._count // PAGE_SHAPES
+
+    def roster(self, run: int) -> tuple[Roster, int]:
+        """A full run's series, with only the counters named, and their mean length."""
+        if run not in self._rosters:
+            numbers = np.arange(run * PAGE_SHAPES, (run + 1) * PAGE_SHAPES)
+            named = (self.use[numbers] == Use.COUNT.value) & (self.twin[numbers] == numbers) & (numbers > 0)
+            series = np.where(named, self.series[numbers], b"").tolist()
+            self._rosters[run] = make_roster(series), sum(map(len, series)) // int(named.sum())
+        return self._rosters[run]
 
     def numbers_for(self, lines: Lines) -> Indexes:
         prints = lines.fingerprints(self._keys)
@@ -81,8 +99,8 @@ class Shapes:
         return numbers
 
     def _mismatch(self, numbers: np.ndarray, prints: Words) -> np.ndarray:
-        differs = (self._prints[0].take(numbers) != prints[0]) | (self._prints[1].take(numbers) != prints[1])
-        return differs & (numbers != 0)  # type: ignore[no-any-return]
+        first, second = self._prints.take(numbers, axis=0).T
+        return ((first != prints[0]) | (second != prints[1])) & (numbers != 0)  # type: ignore[no-any-return]
 
     def _learn(self, prints: Words, parts: list[tuple[bytes, bytes, bytes]]) -> None:
         first, stop = self._count, self._count + len(parts)
@@ -90,7 +108,7 @@ class Shapes:
         if stop > len(self.use):
             self._make_room(stop + stop // 2)
         self._count = stop
-        self._prints[:, first:stop] = prints
+        self._prints[first:stop] = prints.T
         columns = (self.use, self.weight, self.minus_is_change, self.series, self.twin)
         for column, meant in zip(columns, zip(*meanings, strict=True), strict=True):
             column[first:stop] = np.fromiter(meant, column.dtype, len(parts))
@@ -101,14 +119,14 @@ class Shapes:
 
     def _make_room(self, size: int) -> None:
         extra = size - len(self.use)
-        self._prints = np.pad(self._prints, ((0, 0), (0, extra)))
+        self._prints = np.pad(self._prints, ((0, extra), (0, 0)))
         self.use, self.weight, self.minus_is_change, self.series, self.twin = (
             np.pad(column, (0, extra))
             for column in (self.use, self.weight, self.minus_is_change, self.series, self.twin)
         )
 
     def _place(self, numbers: Indexes) -> None:
-        slots = self._home(self._prints[0, numbers])
+        slots = self._home(self._prints[numbers, 0])
         while len(numbers):
             free = self._table[slots] == 0
             self._table[slots[free]] = numbers[free]

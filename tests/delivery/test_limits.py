@@ -39,6 +39,26 @@ def test_at_the_series_limit_the_window_is_sealed_early_and_the_key_is_named(sta
     assert (sqlite.row_count(), sqlite.sums()["request"]) == (1501, 1000)
 
 
+def test_many_busy_counters_survive_a_kill_and_count_once_towards_the_series_limit(start_agent, sqlite):
+    agent = start_agent(sqlite.sink, max_series=3100, window="1d", statsd=True)
+    lines = "".join(f"n{number}:1|c\n" for number in range(3000)).encode()
+    assert agent.post([{"key": f"n{number}"} for number in range(3000)]).status == 200
+    for sent in (6000, 9000):
+        with agent.connect_tcp() as connection:
+            connection.sendall(lines)
+        wait_for(lambda sent=sent: balanced(agent)["received"] == sent)
+    assert agent.get("/v1/query?key=n0&fresh=true&since=2d").json == [{"value": 3}]
+    assert agent.status()["window"]["early_seals"] == 0
+    with agent.connect_tcp() as connection:
+        connection.sendall(lines)
+    wait_for(lambda: balanced(agent)["received"] == 12_000)
+    # An unknown key seals nothing, but the answer still waits for the journal.
+    assert agent.get("/v1/query?key=other&fresh=true").status == 404
+    agent.kill()
+    assert agent.start().stop() == 0
+    assert sqlite.sums() == {f"n{number}": 4 for number in range(3000)}
+
+
 def test_set_members_are_bounded_the_same_way(start_agent, sqlite):
     agent = start_agent(sqlite.sink, max_window_memory="100kB", window="1d")
     for first in range(0, 5000, 500):
