@@ -3,7 +3,7 @@
 import asyncio
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
@@ -22,6 +22,11 @@ class Result(NamedTuple):
     changed: int
 
 
+def in_lots(columns: Mapping[str, Sequence[object]], rows: int) -> Iterator[list[Sequence[object]]]:
+    for first in range(0, max(map(len, columns.values())), rows):
+        yield [values[first : first + rows] for values in columns.values()]
+
+
 class Session(ABC):
     """One connection. Placeholders are `%s`; beside them, a literal percent sign is `%%`."""
 
@@ -33,10 +38,14 @@ class Session(ABC):
     async def run(self, sql: str, parameters: Sequence[object] = ()) -> Result: ...
 
     @abstractmethod
+    async def insert_columns(self, table: str, columns: Mapping[str, Sequence[object]], tail: str = "") -> None:
+        """Insert in as few statements as fit."""
+
     async def insert(
         self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], tail: str = ""
     ) -> None:
-        """Insert in as few statements as fit. Values past the last column are left out."""
+        if rows:
+            await self.insert_columns(table, dict(zip(columns, zip(*rows, strict=True), strict=True)), tail)
 
     async def execute(self, sql: str, parameters: Sequence[object] = ()) -> int:
         """Returns how many rows changed."""

@@ -5,15 +5,16 @@ import math
 import os
 import ssl
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import aiomysql
 from pymysql.constants import CLIENT, COMMAND
 
-from spystats.db.database import Result, Session
+from spystats.db.database import Result, Session, in_lots
 from spystats.db.dialect import MYSQL
 from spystats.db.errors import DatabaseError, Failure
+from spystats.db.mysql_literals import row_literals
 from spystats.db.mysql_settings import MysqlSettings
 from spystats.sdk import Address
 
@@ -33,6 +34,7 @@ _VARIABLES = ("max_allowed_packet", "read_only", "wsrep_on")
 _LARGEST_STATEMENT = 2**20
 _PACKET_OVERHEAD = 64
 _ROWS_PER_TURN = 1000
+_ROWS_PER_INSERT = 2500
 _QUIT = b"\x01\x00\x00\x00" + bytes([COMMAND.COM_QUIT])
 
 
@@ -143,16 +145,10 @@ class MysqlConnection(Session):
         result = self._driver._result
         return Result([column[0] for column in result.description or ()], result.rows or (), changed)
 
-    async def insert(
-        self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], tail: str = ""
-    ) -> None:
-        literal = _Remembered(MYSQL.literal).__getitem__
+    async def insert_columns(self, table: str, columns: Mapping[str, Sequence[object]], tail: str = "") -> None:
         head = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ("
-        for first in range(0, len(rows), _ROWS_PER_TURN):
-            some = zip(*rows[first : first + _ROWS_PER_TURN], strict=True)
-            by_column = [map(literal, values) for _, values in zip(columns, some, strict=False)]
-            tuples = list(map(",".join, zip(*by_column, strict=True)))
-            for sql in self._statements(head, tuples, "),(", f"){tail}"):
+        for lot in in_lots(columns, _ROWS_PER_INSERT):
+            for sql in self._statements(head, row_literals(lot), "),(", f"){tail}"):
                 await self.run(sql)
 
     async def _guarded(self, request: Any) -> Any:
@@ -178,19 +174,6 @@ class MysqlConnection(Session):
             plain = type(cause).__module__ == "builtins" and cause.errno
             message = f"can't connect: {os.strerror(cause.errno or 0) if plain else cause}"
         return DatabaseError(f"{self._where}: {message} (error {code})", _FAILURES.get(code, Failure.OTHER), code)
-
-
-class _Remembered(dict[object, str]):
-    """Most values in a batch repeat, so each is written out once."""
-
-    def __init__(self, literal: Callable[[object], str]) -> None:
-        self._literal = literal
-
-    def __missing__(self, value: object) -> str:
-        # 5.0 shares its entry with 5, so it is written in the form that suits both.
-        whole = type(value) is float and value.is_integer() and abs(value) < 2**53
-        written = self[value] = self._literal(int(value) if whole else value)  # type: ignore[call-overload]
-        return written
 
 
 def tls_context(settings: MysqlSettings) -> ssl.SSLContext | None:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from spystats.db.database import Database, Result, Session
+from spystats.db.database import Database, Result, Session, in_lots
 from spystats.db.dialect import SQLITE, time_text
 from spystats.db.errors import DatabaseError, Failure
 
@@ -62,20 +62,16 @@ class SqliteConnection(Session):
 
         return await self._call(run)
 
-    async def insert(
-        self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], tail: str = ""
-    ) -> None:
+    async def insert_columns(self, table: str, columns: Mapping[str, Sequence[object]], tail: str = "") -> None:
         # A failure rolls the whole transaction back anyway, and OR FAIL spares SQLite a statement journal.
         head = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) VALUES "
         placeholders = f"({','.join('?' * len(columns))})"
 
         def insert() -> None:
             # Many rows a statement, since the thread must win the GIL back after each.
-            for first in range(0, len(rows), _ROWS_PER_INSERT):
-                some = rows[first : first + _ROWS_PER_INSERT]
-                by_column = [_storable(values) for _, values in zip(columns, zip(*some, strict=True), strict=False)]
-                sql = head + ",".join([placeholders] * len(some)) + tail
-                self._connection.execute(sql, list(chain.from_iterable(zip(*by_column, strict=True))))
+            for lot in in_lots(columns, _ROWS_PER_INSERT):
+                sql = head + ",".join([placeholders] * len(lot[0])) + tail
+                self._connection.execute(sql, list(chain.from_iterable(zip(*map(_storable, lot), strict=True))))
 
         await self._call(insert)
 

@@ -61,11 +61,6 @@ _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_any = msgspec.json.Decoder(msgspec.Raw).decode
 
 
-def record_events(body: bytes, out: Recorder) -> Outcome:
-    """Record every usable event. Rejections are counted on `out` too, and numbered from 0."""
-    return record_documents(split_documents(body), out)
-
-
 def split_documents(body: bytes) -> Sequence[Document]:
     body = body.removeprefix(codecs.BOM_UTF8).strip()
     is_array = body.startswith(b"[")
@@ -80,6 +75,7 @@ def split_documents(body: bytes) -> Sequence[Document]:
 
 
 def record_documents(documents: Sequence[Document], out: Recorder) -> Outcome:
+    """Record every usable event. Rejections are counted on `out` too, and numbered from 0."""
     intake, bind, plain = out.intake, out.bind, Tally(out.clock())
     counts, rejected = plain.counts, []
     for index, document in enumerate(documents):

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -37,6 +37,15 @@ series_fields = msgspec.msgpack.Decoder(SeriesFields).decode
 _pack = msgspec.msgpack.Encoder().encode
 _to_json = msgspec.json.Encoder(order="sorted").encode
 _from_json = msgspec.json.Decoder(dict[str, str]).decode
+
+
+def series_columns(series: Sequence[Series]) -> list[Sequence[Any]]:
+    """A column for each of `SeriesFields`, from one call of the decoder."""
+    # Without its own one-byte header, each is just seven more items of one long array.
+    width = len(SeriesFields._fields)
+    header = b"\xdd" + (width * len(series)).to_bytes(4, "big")
+    fields = msgspec.msgpack.decode(b"".join([header, *[one[1:] for one in series]]))
+    return [fields[column::width] for column in range(width)]
 
 
 def storage_order(series: Series) -> bytes:

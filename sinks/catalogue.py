@@ -1,14 +1,12 @@
 """Registering keys in `spy_keys`, which settles each name's kind for all agents."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from spystats.db import Database, Session
 from spystats.sdk.keys import KEY_WIDTH, Kind, other_kind_key, stat_key
 from spystats.sdk.tally import Description
-
-Claim = tuple[str, Kind]
-"""A name, and a kind that it is used as."""
 
 _COLUMNS = ("stat_key", "name", "kind", "unit", "description")
 _REMEMBERED_NAMES = 200_000
@@ -18,32 +16,36 @@ class Catalogue:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._known: dict[Kind, dict[str, str]] = defaultdict(dict)
-        self._described: dict[Claim, Description] = {}
+        self._described: dict[str, dict[Kind, Description]] = {}
 
-    async def keys(self, claims: Collection[Claim], descriptions: Mapping[str, Description]) -> dict[Claim, str]:
-        """The `stat_key` of each claim. The first kind to arrive gets the plain name."""
-        keys = {}
+    async def keys(
+        self, names: Sequence[str], kinds: Sequence[Kind], descriptions: Mapping[str, Description]
+    ) -> list[str]:
+        """The `stat_key` of each name, used as its kind. The first kind to arrive gets the plain name."""
+        keys: list[Any] = list(map(dict.get, map(self._known.__getitem__, kinds), names))
+        if None not in keys and descriptions.keys().isdisjoint(names):
+            return keys
         unknown: dict[Kind, dict[str, str]] = defaultdict(dict)
-        for claim in claims:
-            name, kind = claim
-            key = self._known[kind].get(name)
-            if key and (name not in descriptions or self._described.get(claim) == descriptions[name]):
-                keys[claim] = key
-            else:
+        for name, kind, key in set(zip(names, kinds, keys, strict=True)):
+            if not key or (name in descriptions and self._described.get(name, {}).get(kind) != descriptions[name]):
                 unknown[kind][stat_key(name)] = name
-        for kind, names in unknown.items():
-            described = {name: descriptions[name] for name in names.values() if name in descriptions}
+        for kind in sorted(unknown, key=kinds.index):
+            described = {name: descriptions[name] for name in unknown[kind].values() if name in descriptions}
             # A transaction to itself, so that no batch waits on another's catalogue locks.
-            names = await self._database.transact(_Registration(kind, names, described).run)
-            self._remember(kind, names, described)
-            keys |= {(name, kind): key for key, name in names.items()}
+            registered = await self._database.transact(_Registration(kind, unknown[kind], described).run)
+            new = {name: key for key, name in registered.items()}
+            self._remember(kind, new, described)
+            keys = [
+                new.get(name, key) if its == kind else key for name, its, key in zip(names, kinds, keys, strict=True)
+            ]
         return keys
 
-    def _remember(self, kind: Kind, names: Mapping[str, str], described: Mapping[str, Description]) -> None:
-        self._described |= {(name, kind): description for name, description in described.items()}
+    def _remember(self, kind: Kind, keys: Mapping[str, str], described: Mapping[str, Description]) -> None:
+        for name, description in described.items():
+            self._described.setdefault(name, {})[kind] = description
         if sum(map(len, self._known.values())) > _REMEMBERED_NAMES:
             self._known.clear()
-        self._known[kind] |= {name: key for key, name in names.items() if len(name) <= 2 * KEY_WIDTH}
+        self._known[kind] |= {name: key for name, key in keys.items() if len(name) <= 2 * KEY_WIDTH}
 
 
 class _Registration:

@@ -2,24 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from operator import itemgetter
 
 from spystats.db import Session
-from spystats.db.marks import mark_hours
-from spystats.sdk import Batch, Row
-
-_time_key_kind = itemgetter(*map(Row._fields.index, ("stat_time", "stat_key", "kind")))
+from spystats.db.marks import MOST_KEYS, mark_hours
+from spystats.sdk.entries import EntryColumns, part_keys
 
 
-async def mark_written(session: Session, batch: Batch, rows: Sequence[Row]) -> None:
-    """Called in the transaction that inserts the rows."""
-    keys: dict[int, set[str]] = defaultdict(set)
-    unnamed: dict[int, None] = {}
-    for time, key, kind in set(map(_time_key_kind, rows)):
-        hour = int(time.timestamp()) // 3600 * 3600
-        keys[hour].add(key)
+async def mark_written(session: Session, entries: EntryColumns, keys: Sequence[str]) -> None:
+    """Called in the transaction that inserts the rows, with each entry's `stat_key`."""
+    hours = {time: time // 3600 * 3600 for time in set(entries.times)}
+    touched: dict[int, set[str]] = defaultdict(set)
+    if len(set(hours.values())) == 1 and len(set(keys)) > MOST_KEYS:
+        return await mark_hours(session, dict.fromkeys(hours.values()))
+    for hour, key, kind in set(zip(map(hours.__getitem__, entries.times), keys, entries.kinds, strict=True)):
+        touched[hour].add(key)
         if kind == "observe":
-            keys[hour].add(key.rpartition(":")[0])
-            if "~" in key:  # shortened, so it doesn't tell the key of its sketch
-                unnamed[hour] = None
-    await mark_hours(session, {**keys, **unnamed})
+            touched[hour].update(part_keys(key))
+    await mark_hours(session, touched)

@@ -1,16 +1,15 @@
 """Writing a batch to MySQL or SQLite, exactly once."""
 
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Sequence
 from datetime import UTC, datetime
 
 from spystats.db import Database, DatabaseError, Failure, Session, tables
 from spystats.db.schema import ensure_schema
 from spystats.sdk import Batch, Refused, Writer
-from spystats.sdk.batch import utc
-from spystats.sdk.series import series_fields
+from spystats.sdk.entries import EntryColumns
 from spystats.sdk.sketch import members_in_pieces
-from spystats.sinks.catalogue import Catalogue, Claim
+from spystats.sinks.catalogue import Catalogue
 from spystats.sinks.marks import mark_written
 from spystats.sinks.things import apply_operations, sweep_expired
 
@@ -37,8 +36,9 @@ class SqlWriter:
         if time.monotonic() >= self._next_sweep:
             self._next_sweep = time.monotonic() + _SWEEP_SECONDS
             await sweep_expired(self._database)
-        keys = await self._catalogue.keys(batch.names(), batch.descriptions)
-        rows = batch.rows(lambda name, kind: keys[name, kind])
+        entries = EntryColumns(batch.entries)
+        keys = await self._catalogue.keys(entries.names, entries.kinds, batch.descriptions)
+        stats = dict(zip(tables.STATS.columns, entries.stats(keys), strict=False))
 
         async def store(session: Session) -> None:
             if not await _take_receipt(session, batch):
@@ -47,15 +47,15 @@ class SqlWriter:
             try:
                 if batch.operations:
                     await apply_operations(session, batch.operations)
-                await session.insert(tables.STATS.name, list(tables.STATS.columns), rows)
-                sketches = list(_sketch_rows(batch, keys, session.statement_limit))
+                await session.insert_columns(tables.STATS.name, stats)
+                sketches = list(_sketch_rows(entries, keys, session.statement_limit))
                 await session.insert(tables.SKETCHES.name, list(tables.SKETCHES.columns), sketches)
             except DatabaseError as error:
                 if error.failure not in (Failure.BAD_ROW, Failure.DUPLICATE):
                     raise
                 advice = "; `spystats migrate --convert-charset` makes the table utf8mb4"
                 raise Refused(f"{error}{advice if error.code in _WRONG_CHARSET else ''}") from None
-            await mark_written(session, batch, rows)
+            await mark_written(session, entries, keys)
 
         await self._database.transact(store)
 
@@ -70,10 +70,7 @@ async def _take_receipt(session: Session, batch: Batch) -> bool:
     return True
 
 
-def _sketch_rows(batch: Batch, keys: Mapping[Claim, str], statement_limit: int) -> Iterator[tuple[object, ...]]:
-    for entry in batch.entries:
-        if entry.sketch:
-            name, *dimensions = series_fields(entry.series)
-            pieces = members_in_pieces(entry.sketch, statement_limit) if entry.kind == "distinct" else [entry.sketch]
-            for piece in pieces:
-                yield (utc(entry.time), keys[name, entry.kind], *dimensions, piece)
+def _sketch_rows(entries: EntryColumns, keys: Sequence[str], statement_limit: int) -> Iterator[tuple[object, ...]]:
+    for kind, series, sketch in entries.sketches(keys):
+        for piece in members_in_pieces(sketch, statement_limit) if kind == "distinct" else [sketch]:
+            yield (*series, piece)

@@ -13,7 +13,7 @@ from spystats.db import open_database
 from spystats.sdk import Recorder
 from spystats.sdk.batch import batches
 from spystats.sdk.encoding import decode, encode
-from spystats.sdk.events import record_events
+from spystats.sdk.events import record_documents, split_documents
 from spystats.sdk.statsd import StatsdReader
 from spystats.sdk.tally import Changes
 from spystats.sdk.testing import Bench
@@ -125,7 +125,7 @@ def test_arbitrary_bytes_cost_no_good_json_line(seed):
         lines = [b'{"key":"good"}', junk(rng, JSON_PIECES), b'{"key":"a"' + junk(rng, JSON_PIECES) + b"}"]
         rng.shuffle(lines)
         # A body that starts like an array of events is refused whole, so the first line is plain junk.
-        record_events(b"\n".join([b"[INFO] started", *lines]), bench.out)
+        record_documents(split_documents(b"\n".join([b"[INFO] started", *lines])), bench.out)
     assert [row.numeric_value for row in bench.rows(allow_rejected=True) if row.stat_key == "good"] == [150]
 
 
@@ -134,7 +134,9 @@ def test_a_flood_of_shapes_is_counted_exactly_while_old_ones_are_forgotten():
     reader, total = StatsdReader(out), 0
     for first in range(0, 40_000, 2000):
         reader.feed(b"\n".join(b"hot:1|c\ncold:1|c|#id:%01000d" % number for number in range(first, first + 2000)))
-        total += sum(sum(tally.counts.values()) for tally in out.drain().tallies)
+        for tally in out.drain().tallies:
+            tally.unpage()
+            total += sum(tally.counts.values())
     assert total == 80_000
 
 
@@ -143,3 +145,39 @@ def test_a_setting_forces_one_reading_of_signed_gauges(setting, level):
     bench = Bench()
     StatsdReader(bench.out, signed_gauges=setting).feed(b"a:10|g\na:-5|g\nb:10|g|#x\nb:-5|g|#x")
     assert tuple(row.numeric_value for row in bench.rows()) == level
+
+
+def crowd(rng, count):
+    """Lines for some of 5,000 counters, in two spellings and among gauges, and each counter's sum."""
+    sums, lines = defaultdict(float), []
+    for number in rng.choices(range(5000), k=count):
+        value, rate = rng.choice([0, 1, -1, 2.5]), rng.choice([1, 1, 1, 0.5])
+        sums[f"n{number}"] += value / rate
+        lines += [f"n{number}:{value}|c|@{rate}", f"level{number % 50}:1|g"]
+    return "\n".join(lines).encode(), sums
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_busy_and_quiet_seconds_of_many_counters_give_one_exact_row_each(seed):
+    rng, now = random.Random(seed), [float(START)]
+    out, windows = Recorder(window=60, clock=lambda: now[0]), Windows(60)
+    readers, expected, paged = [StatsdReader(out), StatsdReader(out)], defaultdict(float), 0
+    for count in (30, 4000, 3000, 5, 600, 4000, 4000, 200):
+        now[0] += 1
+        lines, sums = crowd(rng, count)
+        rng.choice(readers).feed(lines)
+        for name, value in sums.items():
+            expected[name] += value
+        changes = decode(encode(out.drain()), Changes)
+        paged += sum(len(tally.pages) for tally in changes.tallies)
+        windows.add(changes)
+        windows.reopen(decode(encode(Changes(windows.cut(keep_at=now[0]).kept)), Changes).tallies)
+    assert paged
+    early = windows.cut(names=lambda name: name.endswith("7"))
+    windows.reopen(early.kept)
+    first, rest = (
+        [(row.stat_key, row.numeric_value) for batch in batches(sealed) for row in batch.rows() if row.kind == "count"]
+        for sealed in (early.sealed, windows.cut().sealed)
+    )
+    assert sorted(first) == sorted(pair for pair in expected.items() if pair[0].endswith("7"))
+    assert sorted(first + rest) == sorted(expected.items())
