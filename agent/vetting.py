@@ -9,15 +9,19 @@ import msgspec
 
 from spystats.sdk import Rejected, values
 from spystats.sdk.operations import (
+    DIGEST_BYTES,
     ID_WIDTH,
+    MOST_DIGESTS,
     NAME_WIDTH,
     Clear,
     Erase,
     Increment,
     Operation,
     SetTag,
+    Wrote,
     check_kind,
     check_name,
+    stamp_now,
 )
 from spystats.sdk.recorder import clip
 from spystats.sdk.series import Series, SeriesRules
@@ -57,6 +61,7 @@ class Vetter:
                 raise Rejected("operations go in a tally of their own, which starts at 0")
             for operation in sent.operations:
                 _check_operation(operation)
+                operation.stamp = operation.stamp or stamp_now()
             return sent
 
         adopt = self._adopt
@@ -131,6 +136,12 @@ def _doubles(packed: bytearray) -> tuple[float, ...]:
 
 
 def _check_operation(operation: Operation) -> None:
+    if not 0 <= operation.stamp < 2**62:
+        raise Rejected("a stamp must be Unix microseconds")
+    if isinstance(operation, Wrote):
+        if len(operation.digests) > MOST_DIGESTS or set(map(len, operation.digests)) != {DIGEST_BYTES}:
+            raise Rejected(f"expected 1 to {MOST_DIGESTS} digests of {DIGEST_BYTES} bytes")
+        return
     if isinstance(operation, (Increment, Clear)):
         check_name(operation.distribution, "a distribution's name", ID_WIDTH)
         if isinstance(operation, Increment):

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 
 from spystats.sdk import Bound, Recorder
-from spystats.sdk.operations import THING_TAG, Clear, Erase, Increment, Operation, SetValue
+from spystats.sdk.operations import THING_TAG, Change, Clear, Erase, Increment, SetValue, stamp_now
 from spystats.sdk.recorder import CROWDED_BYTES
 from spystats.sdk.series import SeriesRules
 from spystats.sdk.tally import OPERATION_BYTES, OPERATIONS_START
@@ -19,6 +19,13 @@ class OperationRecorder(Recorder):
         super().__init__(rules)
         self._thing_rules = thing_rules
         self._metrics: dict[str, set[tuple[str, bool]]] = defaultdict(set)
+        self._last_stamp = 0
+
+    def stamp(self) -> int:
+        """Later than every earlier one, even if the clock is set back."""
+        with self._lock:
+            self._last_stamp = max(self._last_stamp + 1, stamp_now())
+            return self._last_stamp
 
     def bind_thing(self, key: str, thing: str, is_uuid: bool) -> Bound:
         """The handle of one of a thing's series. The key and the id are already checked."""
@@ -26,17 +33,20 @@ class OperationRecorder(Recorder):
         series = self._thing_rules.series(key, uuid=thing if is_uuid else None, tags={THING_TAG: thing})
         return Bound(self, series or b"")
 
-    def operate(self, operation: Operation, folds_by: Hashable = None) -> None:
+    def operate(self, operation: Change, folds_by: Hashable = None) -> None:
         """Hold a checked operation. Values and increments with the same `folds_by` become one."""
         with self._lock:
             if (tally := self._tally_at(OPERATIONS_START, self.window)) is None:
                 return
+            operation.stamp = self.stamp()
             if (earlier := self._foldable.get(folds_by)) is not None:
                 assert isinstance(operation, (SetValue, Increment))
                 if isinstance(operation, SetValue) and isinstance(earlier, SetValue) and not operation.is_change:
                     earlier.value, earlier.is_change = operation.value, False
                 else:
                     earlier.value += operation.value
+                if isinstance(earlier, SetValue):  # an increment keeps its place, since the first `keep` holds
+                    earlier.stamp = operation.stamp
                 return
             tally.operations.append(operation)
             self._grow(OPERATION_BYTES)

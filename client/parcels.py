@@ -7,9 +7,9 @@ from zlib import crc32
 
 from spystats.sdk.batch import share
 from spystats.sdk.encoding import encode
-from spystats.sdk.operations import Clear, Increment, is_of_a_thing, thing_string
+from spystats.sdk.operations import Clear, Increment, announced, is_of_a_thing, thing_string
 from spystats.sdk.series import series_fields
-from spystats.sdk.tally import Changes, Tally
+from spystats.sdk.tally import OPERATIONS_START, Changes, Tally
 
 MAX_PARCEL_BYTES = 256 * 1024
 MAX_PARCEL_ENTRIES = 5_000
@@ -29,7 +29,7 @@ class Parcel(NamedTuple):
     body: bytes | bytearray
 
 
-def parcels(changes: Changes, agents: int, turn: int) -> Iterator[Parcel]:
+def parcels(changes: Changes, agents: int, turn: int, stamp: int) -> Iterator[Parcel]:
     """Whatever depends on order has the same home in every process. The rest goes to the agent whose turn it is."""
     described = list(changes.descriptions.items())
     for first in range(0, len(described), _DESCRIPTIONS_PER_PARCEL):
@@ -45,16 +45,17 @@ def parcels(changes: Changes, agents: int, turn: int) -> Iterator[Parcel]:
         for home, part in _by_home(tally, agents, turn):
             by_home[home] += [part, *_spill_members(part)] if part.members else [part]
     for home, parts in by_home.items():
-        yield from _pack(home, parts, MAX_PARCEL_ENTRIES)
+        yield from _pack(home, parts, MAX_PARCEL_ENTRIES, stamp)
 
 
-def _pack(home: int, tallies: list[Tally], most: int) -> Iterator[Parcel]:
+def _pack(home: int, tallies: list[Tally], most: int, stamp: int) -> Iterator[Parcel]:
     for group, entries in _groups(tallies, most):
-        changes = Changes(group)
+        ahead = announced((series for tally in group for series in tally.series()), stamp)
+        changes = Changes([*group, Tally(OPERATIONS_START, operations=ahead)] if ahead else group)
         if len(body := encode(changes)) <= MAX_PARCEL_BYTES or entries == 1:
             yield Parcel(home, changes.events, body)
         else:
-            yield from _pack(home, group, max(1, entries * MAX_PARCEL_BYTES // len(body) * 3 // 4))
+            yield from _pack(home, group, max(1, entries * MAX_PARCEL_BYTES // len(body) * 3 // 4), stamp)
 
 
 def _groups(tallies: list[Tally], most: int) -> Iterator[tuple[list[Tally], int]]:

@@ -199,10 +199,11 @@ class Sender:
                     raise Unavailable(f"{self._plan.max_bytes} bytes are waiting, which is the limit")
                 return True
             with self._out.paced():
+                stamp = self._out.stamp()  # before any deletion that this drain misses
                 if changes := self._out.drain(force=force):
                     self._turn += 1
                     prepared = self._couriers[0].destination.prepare(changes)
-                    self._unsaved = list(parcels(prepared, len(self._couriers), self._turn))
+                    self._unsaved = list(parcels(prepared, len(self._couriers), self._turn, stamp))
             self._save()
             return True
         finally:

@@ -20,6 +20,7 @@ MIGRATIONS: Sequence[Sequence[tables.Table]] = [
         *thing_tables.TABLES,
         *rollup_tables.TABLES,
     ],
+    [thing_tables.CHANGES],
 ]
 """What each version adds. DDL commits by itself, so a migration must be safe to run twice."""
 

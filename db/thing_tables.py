@@ -32,4 +32,17 @@ MEMBERS = Table(
     primary_key="distribution, name",
 )
 
+CHANGES = Table(
+    "spy_changes",
+    {
+        "subject": "CHAR(32) NOT NULL",
+        "stamp": "BIGINT NOT NULL",
+        "batch": "BIGINT NOT NULL",
+        "changes": "MEDIUMBLOB NOT NULL",
+    },
+    primary_key="subject, stamp, batch",
+    indexes={"idx_spy_changes_stamp": "stamp"},
+)
+"""What each batch did to a thing or distribution, as zlib around MessagePack, under the latest of its stamps."""
+
 TABLES: list[Table] = [VALUES, TAGS, DISTRIBUTIONS, MEMBERS]

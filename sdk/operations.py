@@ -1,7 +1,12 @@
-"""Changes to state that is no time series: tracked things and distributions. They apply in order."""
+"""Changes to state that is no time series: tracked things and distributions.
+
+They apply in the order of their `stamp`s: the caller's clock in Unix microseconds, or 0 from a release that had none.
+"""
 
 import re
+import time
 from collections.abc import Callable, Iterable
+from hashlib import blake2b
 
 import msgspec
 
@@ -14,6 +19,8 @@ THING_TAG = "thing"
 
 NAME_WIDTH = 64
 ID_WIDTH = 191
+DIGEST_BYTES = 16
+MOST_DIGESTS = 25
 
 _KIND = re.compile(rf"[\w-]{{1,{NAME_WIDTH}}}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -26,6 +33,7 @@ class SetValue(msgspec.Struct, array_like=True, gc=False, tag="value"):
     name: str
     value: float
     is_change: bool
+    stamp: int = 0
 
 
 class SetTag(msgspec.Struct, array_like=True, gc=False, tag="tag"):
@@ -34,6 +42,7 @@ class SetTag(msgspec.Struct, array_like=True, gc=False, tag="tag"):
     name: str
     value: str | None
     """None removes the tag."""
+    stamp: int = 0
 
 
 class Erase(msgspec.Struct, array_like=True, gc=False, tag="erase"):
@@ -41,6 +50,7 @@ class Erase(msgspec.Struct, array_like=True, gc=False, tag="erase"):
 
     kind: str
     thing: str
+    stamp: int = 0
 
 
 class Increment(msgspec.Struct, array_like=True, gc=False, tag="increment"):
@@ -50,13 +60,27 @@ class Increment(msgspec.Struct, array_like=True, gc=False, tag="increment"):
     time: int
     expires: int | None
     """When the distribution goes, unless it already has such a time."""
+    stamp: int = 0
 
 
 class Clear(msgspec.Struct, array_like=True, gc=False, tag="clear"):
     distribution: str
+    stamp: int = 0
 
 
-Operation = SetValue | SetTag | Erase | Increment | Clear
+class Wrote(msgspec.Struct, array_like=True, gc=False, tag="wrote"):
+    """Goes ahead of some things' rows, so that an earlier deletion that arrives after them can spare them."""
+
+    digests: list[bytes]
+    stamp: int = 0
+
+
+Change = SetValue | SetTag | Erase | Increment | Clear
+Operation = Change | Wrote
+
+
+def stamp_now() -> int:
+    return time.time_ns() // 1000
 
 
 def check_name(name: object, what: str, width: int) -> str:
@@ -84,6 +108,24 @@ def is_of_a_thing(series: Series) -> bool:
     return _THING_MARK in series
 
 
+def digest_of(change: Change) -> bytes:
+    """Stands for the thing or distribution that is changed."""
+    if isinstance(change, (Increment, Clear)):
+        return _digest("", change.distribution)
+    return _digest(change.kind, thing_string(change.thing))
+
+
+def announced(series: Iterable[Series], stamp: int) -> list[Operation]:
+    """What must go ahead of these series' rows."""
+    of_things = map(series_fields, filter(is_of_a_thing, series))
+    digests = list({_digest(fields.name.partition(".")[0], fields.string_value or "") for fields in of_things})
+    return [Wrote(digests[first : first + MOST_DIGESTS], stamp) for first in range(0, len(digests), MOST_DIGESTS)]
+
+
+def _digest(kind: str, name: str) -> bytes:
+    return blake2b(f"{kind}.{name}".encode(), digest_size=DIGEST_BYTES).digest()
+
+
 def erased_by(operations: Iterable[Operation]) -> Callable[[Series], bool] | None:
     """A test for the series that these operations delete, if they delete any."""
     erased = {(some.kind, thing_string(some.thing)) for some in operations if isinstance(some, Erase)}
@@ -100,4 +142,6 @@ def erased_by(operations: Iterable[Operation]) -> Callable[[Series], bool] | Non
 
 def subject(operation: Operation) -> str:
     """The kind of thing, or the distribution, that an operation changes."""
+    if isinstance(operation, Wrote):
+        return "tracked things"
     return operation.distribution if isinstance(operation, (Increment, Clear)) else operation.kind

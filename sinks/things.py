@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from spystats.db import Database, Session
 from spystats.db.dialect import MYSQL
-from spystats.db.erase import erase
+from spystats.db.erase import Newer, erase
 from spystats.db.tables import Table
 from spystats.db.thing_tables import DISTRIBUTIONS, MEMBERS, TAGS, VALUES
 from spystats.sdk.operations import THING_TAG, Clear, Erase, Increment, Operation, SetTag, SetValue
+from spystats.sinks.replay import ChangeLog, forget, sweep_log
 
 # Reads hide an expired distribution at once. Its rows stay a while, so that late increments find it expired.
 _SWEEP_AFTER_SECONDS = 600
@@ -18,8 +19,12 @@ _SWEEP_AT_ONCE = 200
 
 async def apply_operations(session: Session, operations: Sequence[Operation]) -> None:
     """Folds them first, so that the statements are few however many operations there are."""
-    await _change_things(session, [some for some in operations if not isinstance(some, (Increment, Clear))])
-    await _change_distributions(session, [some for some in operations if isinstance(some, (Increment, Clear))])
+    log = ChangeLog(session, operations)
+    changes, erased = await log.replay()
+    await _change_things(session, [some for some in changes if not isinstance(some, (Increment, Clear))])
+    await _erase_rows(session, erased)
+    await _change_distributions(session, [some for some in changes if isinstance(some, (Increment, Clear))])
+    await log.save()
 
 
 async def sweep_expired(database: Database) -> None:
@@ -29,9 +34,19 @@ async def sweep_expired(database: Database) -> None:
         found = await session.fetch(f"SELECT distribution {expired} LIMIT {_SWEEP_AT_ONCE}{_for_update(session)}")
         for table in (MEMBERS, DISTRIBUTIONS):
             await session.fetch_in(f"DELETE FROM {table.name} WHERE distribution", [name for (name,) in found])
+        await forget(session, (name for (name,) in found))
 
     if await database.fetch(f"SELECT 1 {expired} LIMIT 1"):
         await database.transact(sweep)
+    await sweep_log(database)
+
+
+async def _erase_rows(session: Session, erased: Iterable[tuple[Erase, Newer | None]]) -> None:
+    together = defaultdict(list)
+    for deletion, spared in erased:
+        together[deletion.kind, spared].append(deletion.thing)
+    for (kind, spared), things in together.items():
+        await erase(session, [f"{kind}.*"], THING_TAG, things, spared)
 
 
 async def _change_things(session: Session, operations: Sequence[SetValue | SetTag | Erase]) -> None:
@@ -56,7 +71,6 @@ async def _change_things(session: Session, operations: Sequence[SetValue | SetTa
         for table in (VALUES, TAGS):
             head = session.dialect.render(f"DELETE FROM {table.name} WHERE kind = %s AND thing", [kind])
             await session.fetch_in(head, sorted(things))
-        await erase(session, [f"{kind}.*"], THING_TAG, sorted(things))
 
     written = [(*thing, name, *change) for thing, named in values.items() for name, change in named.items()]
     await _upsert(session, VALUES, (row[:-1] for row in written if not row[-1]))

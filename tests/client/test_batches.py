@@ -8,7 +8,7 @@ import pytest
 
 from spystats.client import Client
 from spystats.sdk.encoding import encode
-from spystats.sdk.operations import Erase, Increment, SetTag, SetValue
+from spystats.sdk.operations import Erase, Increment, SetTag, SetValue, Wrote
 from spystats.sdk.series import SeriesRules
 from spystats.sdk.sketch import Sketch
 from spystats.sdk.tally import Changes, Observations, Tally
@@ -67,6 +67,8 @@ UNSTORABLE = [
     Tally(NOW, 1, operations=[Erase("kind", "1")]),
     operated(Erase("*", "1")),
     operated(Erase("kind", "")),
+    *(operated(Erase("kind", "1", stamp)) for stamp in (-1, 2**63)),
+    *(operated(Wrote(digests)) for digests in ([], [b"short"], [bytes(16)] * 26)),
     operated(SetValue("kind", "1", "n", math.inf, True)),
     operated(SetValue("kind", "1" * 500, "n", 1, True)),
     operated(SetTag("kind", "1", "n", "v" * 500)),
