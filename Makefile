@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet install --constraint constraints.txt
+# Even a quiet pip passes on setuptools' notices, so its output shows only if it fails.
+QUIETLY := 2>.venv/pip.log || { cat .venv/pip.log >&2; exit 1; }
 SOURCE := agent client collectors db delivery query sdk sinks
 
 # The editable install links file by file, so it is redone whenever the list of files changes.
@@ -39,14 +41,15 @@ $(BIN)/pip:
 	@scripts/make-venv $(PYTHON) .venv
 
 .venv/runtime: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) 'setuptools>=77' --editable .
+	@echo 'Installing spystats into .venv' >&2
+	@$(PIP) 'setuptools>=77' --editable . $(QUIETLY)
 	@rm -f .venv/linked-*; touch $@
 
 .venv/dev: .venv/runtime
-	$(PIP) --editable '.[dev]'
+	@echo 'Installing the test tools into .venv' >&2
+	@$(PIP) --editable '.[dev]' $(QUIETLY)
 	@rm -f .venv/linked-*; touch $@
 
 $(LINKED): .venv/runtime $(wildcard .venv/dev)
-	@$(PIP) --no-deps --no-build-isolation --config-settings editable_mode=strict --editable . 2>.venv/link.log \
-		|| { cat .venv/link.log; exit 1; }
+	@$(PIP) --no-deps --no-build-isolation --config-settings editable_mode=strict --editable . $(QUIETLY)
 	@rm -f .venv/linked-*; touch $@

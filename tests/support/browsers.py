@@ -14,8 +14,8 @@ _OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-comp
 def chromium(*arguments):
     """While this is open, Playwright's event loop keeps `asyncio.run` from working in the thread."""
     expect.set_options(timeout=PATIENCE_MS)
+    path = program("chromium", "chromium", "libatomic1")  # Playwright's own Node.js needs the library
     with sync_playwright() as playwright:
-        path = program("chromium", "chromium")
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", *_OFFLINE, *arguments])
         try:
             yield browser
