@@ -1,8 +1,10 @@
 import asyncio
+import fcntl
 import os
 import stat
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -34,12 +36,9 @@ class Jsonl(Sink):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("ab") as file:
                 on_disk = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-                if on_disk and (torn := self._torn_line(file.tell())):
-                    # Our own half-written row is in the batch being retried. Anyone else's text stays.
-                    if torn.startswith(b'{"stat_time"'[: len(torn)]):
-                        file.truncate(file.tell() - len(torn))
-                    else:
-                        file.write(b"\n")
+                if on_disk:
+                    fcntl.flock(file, fcntl.LOCK_EX)  # another agent's write under way would look torn
+                    self._end_last_line(file)
                 file.write(lines)
                 file.flush()
                 if on_disk:
@@ -47,7 +46,21 @@ class Jsonl(Sink):
         except OSError as error:
             raise SpystatsError(f"can't write {self.path}: {error.strerror}") from None
 
-    def _torn_line(self, size: int) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(max(0, size - _LONGEST_LINE))
-            return file.read().rpartition(b"\n")[2]
+    def _end_last_line(self, file: BinaryIO) -> None:
+        """Our own half-written row is in the batch being retried. Any other text stays."""
+        size = file.seek(0, os.SEEK_END)
+        with self.path.open("rb") as reader:
+            reader.seek(max(0, size - _LONGEST_LINE))
+            last = reader.read().rpartition(b"\n")[2]
+        if last and _is_half_a_row(last):
+            file.truncate(size - len(last))
+        elif last:
+            file.write(b"\n")
+
+
+def _is_half_a_row(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line)
+    except ValueError:
+        return line.startswith(b'{"stat_time"'[: len(line)])
+    return False
