@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import structlog
 
@@ -11,8 +10,9 @@ from spystats.agent.specs import Spec
 from spystats.agent.watchdog import LONGEST_BLOCK_SECONDS, Watched, running_plugin
 from spystats.delivery.backoff import Backoff
 from spystats.sdk import Batch, ConfigError, Sink, Writer
-from spystats.sdk.lifecycle import exit_as_error, opened
-from spystats.sdk.settings import secrets_blanked, without_secrets
+from spystats.sdk.blanking import secrets_blanked, without_secrets
+from spystats.sdk.lifecycle import opened
+from spystats.sdk.threads import exit_as_error
 
 log = structlog.get_logger()
 
@@ -33,7 +33,7 @@ class GuardedSink(Sink):
         guard._spec, guard._blocking = spec, Backoff(first=0, longest=0)
         for name in ("required", "write_timeout"):
             with suppress(ConfigError):  # the plugin may mean something else by it
-                guard.assign(name, getattr(spec.plugin, name, spec.table.get(name)), Path())
+                guard.assign(name, getattr(spec.plugin, name, spec.table.get(name)))
         return guard
 
     @property
@@ -43,8 +43,10 @@ class GuardedSink(Sink):
 
     @property
     def destination(self) -> str | None:
+        """None if it holds a secret: blanked, two places would look alike, and one could get the other's backlog."""
         plugin = self._spec.plugin
-        return without_secrets(str(plugin.destination), plugin) if plugin and plugin.destination else None
+        given = str(plugin.destination or "") if plugin else ""
+        return given if given and without_secrets(given, plugin) == given else None
 
     async def open(self) -> AsyncIterator[Writer]:
         sink = await self._spec.loaded()

@@ -8,9 +8,9 @@ import structlog
 from spystats.agent.tracebacks import from_the_plugin
 from spystats.delivery.backoff import Backoff
 from spystats.sdk import Settings, SpystatsError
+from spystats.sdk.blanking import without_secrets
 from spystats.sdk.errors import explain, trace
 from spystats.sdk.recorder import Intake
-from spystats.sdk.settings import without_secrets
 
 log = structlog.get_logger()
 

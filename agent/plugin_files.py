@@ -16,7 +16,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Generic, TypeVar
 
-from spystats.sdk.lifecycle import in_daemon_thread
+from spystats.sdk.threads import in_daemon_thread
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from spystats.agent.health import Health, TimedOut
 from spystats.agent.tracebacks import stack_of_task, stack_of_thread
 from spystats.agent.watchdog import Watched, running_plugin
 from spystats.sdk import Collector, Listener, Recorder, Sampler, lifecycle
+from spystats.sdk.kept import Kept
 from spystats.sdk.plugin_recorder import PluginRecorder
-from spystats.sdk.plugins import Kept
 from spystats.sdk.threads import PluginThread, exit_as_error
 
 _STALL_SECONDS = 0.25

@@ -10,8 +10,9 @@ from spystats.agent.runner import Runner
 from spystats.agent.specs import Spec
 from spystats.delivery.pipeline import Pipeline
 from spystats.sdk import Collector, Listener, SpystatsError
+from spystats.sdk.kept import Kept
 from spystats.sdk.plugin_recorder import PluginRecorder
-from spystats.sdk.plugins import Kept, sample_interval
+from spystats.sdk.plugins import sample_interval
 
 # How long a stopping agent waits. A listener may hold events, while a sampler's run can be repeated.
 SAMPLER_STOP_SECONDS = 3

@@ -12,7 +12,8 @@ from spystats.agent.health import Health
 from spystats.agent.runner import Runner
 from spystats.agent.watchdog import Watchdog
 from spystats.sdk import Collector, Listener, Row
-from spystats.sdk.plugins import Kept, sample_interval
+from spystats.sdk.kept import Kept
+from spystats.sdk.plugins import sample_interval
 from spystats.sdk.testing import Bench
 
 log = structlog.get_logger()

@@ -10,8 +10,10 @@ import msgspec
 
 from spystats.db.database import Database
 from spystats.sdk import Address, ConfigError, Duration, Secret, Settings
-from spystats.sdk.settings import FromEnvironment, suggestion
+from spystats.sdk.settings import FromEnvironment, given_values, suggestion
 
+SCHEMES = ("mysql://", "mariadb://")
+_FORM = "mysql://user:password@host:3306/database"
 # The password runs to the last "@", so one that came from ${VAR} may hold "@", "/", "?" or "#".
 _URL = re.compile(
     r"(?:mysql|mariadb)://(?:(?P<user>[^:]*)(?::(?P<password>.*))?@)?(?P<hosts>[^/?@]*)"
@@ -61,18 +63,31 @@ class MysqlSettings(Settings):
     def validate(self) -> None:
         super().validate()
         for option, value in self.login.options.items():
-            if option not in _URL_OPTIONS:
-                raise ConfigError(f'key "url": unknown option after "?"{suggestion(option, _URL_OPTIONS)}')
-            self.assign(option, FromEnvironment(value), Path.cwd())
+            self._take_option(option, value)
         if self.socket and len(self.login.hosts) > 1:
             raise ConfigError('key "socket": a socket leads to one server, but "url" lists several')
         for path in (self.tls_ca, self.tls_cert, self.tls_key):
             if path is not None and not path.is_file():
                 raise ConfigError(f"the TLS file {path} does not exist")
             self.tls = self.tls or path is not None
+        # Whoever says how to check the certificate expects there to be one.
+        named = {*given_values(self), *self.login.options}
+        self.tls = self.tls or ("tls_verify" in named and "tls" not in named)
+
+    def _take_option(self, option: str, value: str) -> None:
+        if option not in _URL_OPTIONS:
+            raise ConfigError(f'key "url": unknown option after "?"{suggestion(option, _URL_OPTIONS)}')
+        if not value:
+            raise ConfigError(f'key "url": the option "{option}" has no value')
+        in_table = getattr(self, option)
+        self.assign(option, FromEnvironment(value))
+        if option in given_values(self) and in_table not in (None, getattr(self, option)):
+            raise ConfigError(f'"{option}" has one value in "url" and another as a key; remove one')
 
     @cached_property
     def login(self) -> Login:
+        if not self.url.reveal().startswith(SCHEMES):
+            raise ConfigError(f'key "url": expected {_FORM}, but it does not start with mysql://')
         url = _URL.fullmatch(self.url.reveal())
         try:
             if url is None:
@@ -82,10 +97,10 @@ class MysqlSettings(Settings):
                 raise ConfigError('key "url": a comma with no host beside it')
             hosts = [Address(name if re.search(r":\d+$", name) else f"{name}:3306") for name in names]
         except ValueError:
-            raise ConfigError('key "url": expected mysql://user:password@host:3306/database') from None
+            raise ConfigError(f'key "url": expected {_FORM}') from None
         password = self.password or Secret(unquote(url["password"] or ""))
         hosts = list(dict.fromkeys(hosts))
-        options = dict(parse_qsl(url["options"] or ""))
+        options = dict(parse_qsl(url["options"] or "", keep_blank_values=True))
         return Login(unquote(url["user"] or ""), password, hosts, unquote(url["schema"] or ""), options)
 
     @property

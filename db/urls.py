@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from spystats.db.database import Database
-from spystats.db.mysql_settings import MysqlSettings
+from spystats.db.mysql_settings import SCHEMES, MysqlSettings
 from spystats.db.sqlite import SqliteDatabase
 from spystats.sdk import ConfigError
 
@@ -11,7 +11,7 @@ from spystats.sdk import ConfigError
 def open_database(url: str, *, folder: Path | None = None, create: bool = False) -> Database:
     """The pool for a `mysql://…` or `sqlite:///…` URL. `create` allows a new SQLite file."""
     folder = folder or Path.cwd()
-    if url.startswith(("mysql://", "mariadb://")):
+    if url.startswith(SCHEMES):
         return MysqlSettings.from_table({"url": url}, folder).database
     return SqliteDatabase(sqlite_path(url, folder), create=create)
 

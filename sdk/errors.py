@@ -35,7 +35,8 @@ def trace(error: BaseException) -> dict[str, str]:
     error = _first(error)
     if isinstance(error, SpystatsError):
         return {}
-    return {"traceback": "".join(traceback.format_exception(error)).rstrip()}
+    text = "".join(traceback.format_exception(error)).rstrip()
+    return {} if text == explain(error) else {"traceback": text}
 
 
 def _first(error: BaseException) -> BaseException:

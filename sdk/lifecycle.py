@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from spystats.sdk.batch import Batch
 from spystats.sdk.errors import SpystatsError
+from spystats.sdk.kept import Kept
 from spystats.sdk.plugin_recorder import PluginRecorder
-from spystats.sdk.plugins import Collector, Kept, Listener, Sampler, Sink, Writer
+from spystats.sdk.plugins import Collector, Listener, Sampler, Sink, Writer
 from spystats.sdk.recorder import Recorder
 from spystats.sdk.settings import has_own_init, initialise
 from spystats.sdk.threads import PluginThread, exit_as_error, in_daemon_thread
@@ -49,13 +50,17 @@ async def close(sampler: Sampler) -> None:
     await _call(sampler, sampler.close)
 
 
-def listening(listener: Listener, out: Recorder, kept: Kept) -> AbstractAsyncContextManager[object]:
+@asynccontextmanager
+async def listening(listener: Listener, out: Recorder, kept: Kept) -> AsyncIterator[None]:
     """Entered means ready; exited means drained. The caller closes `kept` in the end."""
     vars(listener)["_listener_kept"] = kept
-    started = listener.listen(out)
+    listen = partial(listener.listen, out)
+    # A plain `def` that lacks its `yield` runs at the call, perhaps for ever.
+    started = await PluginThread.of(listener).call(listen) if _works_in_thread(listener) else listen()
     if inspect.isawaitable(started) and not isinstance(started, AbstractAsyncContextManager):
-        return _until_cancelled(started)
-    return _entered(listener, started, "listen() must `yield` once it is ready")
+        started = _until_cancelled(started)
+    async with _entered(listener, started, "listen() must `yield` once it is ready"):
+        yield
 
 
 @asynccontextmanager
@@ -65,7 +70,9 @@ async def opened(sink: Sink) -> AsyncIterator[Writer]:
             raise SpystatsError(f"open() must `yield` a function that writes a batch, not {type(writer).__name__}")
 
         async def write(batch: Batch) -> None:
-            await _call(sink, writer, batch)
+            result = await _call(sink, writer, batch)
+            if inspect.isgenerator(result) or inspect.isasyncgen(result):
+                raise SpystatsError("the writer has a `yield`, so it stored nothing; only open() may have one")
 
         yield write
 
@@ -76,15 +83,15 @@ def _is_async(function: Callable[..., object]) -> bool:
 
 def _works_in_thread(plugin: Collector) -> bool:
     if isinstance(plugin, Listener):
-        return inspect.isgeneratorfunction(inspect.unwrap(plugin.listen))
+        listen = inspect.unwrap(plugin.listen)
+        return not (_is_async(listen) or inspect.isasyncgenfunction(listen))
     return isinstance(plugin, Sampler) and not _is_async(plugin.sample)
 
 
-async def _call(plugin: object, function: Callable[..., Any], *arguments: object) -> None:
+async def _call(plugin: object, function: Callable[..., Any], *arguments: object) -> object:
     call = partial(function, *arguments)
     result = call() if _is_async(function) else await PluginThread.of(plugin).call(call)
-    if inspect.isawaitable(result):
-        await result
+    return await result if inspect.isawaitable(result) else result
 
 
 def _entered(plugin: object, started: object, contract: str) -> AbstractAsyncContextManager[Any]:

@@ -1,13 +1,14 @@
 """The contracts of plugins. The agent owns scheduling, timeouts, restarts, retries and health."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from spystats.sdk.batch import Batch
 from spystats.sdk.conversion import convert
 from spystats.sdk.fields import Duration
+from spystats.sdk.kept import Closable, Kept
 from spystats.sdk.plugin_recorder import PluginRecorder
 from spystats.sdk.recorder import Recorder
 from spystats.sdk.series import SeriesRules
@@ -15,13 +16,6 @@ from spystats.sdk.settings import Settings
 
 Writer = Callable[[Batch], Awaitable[None]]
 """Stores a batch for good before it returns. On an error the batch is offered again."""
-
-
-class _HasClose(Protocol):
-    def close(self) -> object: ...
-
-
-Closable = TypeVar("Closable", bound=_HasClose)
 
 
 class Collector(Settings):
@@ -86,52 +80,6 @@ class Sampler(Collector):
 
     async def close(self) -> None:
         """Release whatever was kept between runs. Called once, after the last run. It may be a plain `def`."""
-
-
-class Kept:
-    """What a listener holds open, which passes to its successor when the config is reloaded."""
-
-    def __init__(self, predecessors: Sequence["Kept"] = ()) -> None:
-        self._predecessors = list(predecessors)
-        self._open: dict[Hashable, Any] = {}
-        self._claimed: set[Hashable] = set()
-
-    def __bool__(self) -> bool:
-        return bool(self._open)
-
-    def claim(self, key: Hashable, open_it: Callable[[], Closable]) -> Closable:
-        holder = next((kept for kept in (self, *self._predecessors) if key in kept._open), None)
-        resource: Closable = self._open_anew(open_it) if holder is None else holder._open.pop(key)
-        self._open[key] = resource
-        self._claimed.add(key)
-        return resource
-
-    def _open_anew(self, open_it: Callable[[], Closable]) -> Closable:
-        """What the old settings hold may be in the way, as 127.0.0.1:8125 is for 0.0.0.0:8125."""
-        for kept in self._predecessors[:1]:
-            while kept._open:
-                try:
-                    return open_it()
-                except Exception:
-                    _close_quietly(kept._open.pop(next(iter(kept._open))))
-        return open_it()
-
-    def close_unclaimed(self) -> None:
-        """Close what was not claimed since the last call."""
-        for key in self._open.keys() - self._claimed:
-            _close_quietly(self._open.pop(key))
-        self._claimed.clear()
-
-    def close(self) -> None:
-        self._claimed.clear()
-        self._predecessors.clear()
-        self.close_unclaimed()
-
-
-def _close_quietly(resource: _HasClose) -> None:
-    """One that fails to close must not keep the others open, nor the agent from stopping."""
-    with suppress(Exception):
-        resource.close()
 
 
 class Listener(Collector):

@@ -1,14 +1,14 @@
 """Classes whose typed fields are a TOML table."""
 
 from abc import ABCMeta
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
+from spystats.sdk.blanking import secrets_blanked, without_secrets
 from spystats.sdk.conversion import FromEnvironment, convert, own_annotations, suggestion
-from spystats.sdk.errors import ConfigError, Refused, explain, trace
+from spystats.sdk.errors import ConfigError
 from spystats.sdk.fields import Duration, Secret
 
 if TYPE_CHECKING:
@@ -21,14 +21,13 @@ __all__ = [
     "given_values",
     "has_own_init",
     "initialise",
-    "secrets_blanked",
     "suggestion",
     "without_secrets",
 ]
 
 _MAX_SECRET_BYTES = 2**20
-_SHORTEST_SECRET = 4  # anything shorter is found in any text
 _GIVEN = "_settings_given"
+_FOLDER = "_settings_folder"
 
 
 class _NoDefault:
@@ -78,9 +77,9 @@ class Settings(metaclass=_FilledBeforeInit):
         initialise(settings)
         return settings
 
-    def assign(self, name: str, value: object, folder: Path) -> None:
+    def assign(self, name: str, value: object) -> None:
         """Set one field as if the table had given it."""
-        _assign(self, name, value, folder)
+        _assign(self, name, value, getattr(self, _FOLDER))
 
 
 def configured(kind: type[Settings], table: Mapping[str, object], folder: Path) -> Any:
@@ -95,7 +94,10 @@ def configured(kind: type[Settings], table: Mapping[str, object], folder: Path) 
         elif key.endswith("_file") and (name := key.removesuffix("_file")) in fields:
             if table.get(name):
                 raise ConfigError(f'give "{name}" or "{key}", not both')
-            given[name] = _read_secret(key, _converted(key, value, Path, folder))
+            path = _converted(key, value, Path, folder)
+            given[name] = text = _read_text(key, path)
+            if fields[name].type in (Secret, Secret | None):
+                _check_secret(key, path, text)
         elif isinstance(getattr(kind, key, None), (str, int, float, list, dict, Path)) and not hasattr(Settings, key):
             raise ConfigError(f'unknown key "{key}"; to make it a setting, give it a type in {kind.__name__}')
         else:
@@ -108,6 +110,7 @@ def configured(kind: type[Settings], table: Mapping[str, object], folder: Path) 
         else:
             object.__setattr__(settings, name, _own_copy(default))
     object.__setattr__(settings, _GIVEN, given)
+    object.__setattr__(settings, _FOLDER, folder)
     try:
         with secrets_blanked(settings):
             settings.validate()
@@ -135,50 +138,6 @@ def given_values(settings: Settings) -> Mapping[str, object]:
     """The table as it was written, with each `*_file` read."""
     given: Mapping[str, object] = getattr(settings, _GIVEN)
     return given
-
-
-def without_secrets(text: str, settings: Settings) -> str:
-    """A plugin's error may quote what it revealed, such as a URL with a token."""
-    for secret in sorted(set(_secrets_in(settings)), key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            for form in (secret, repr(secret)[1:-1]):
-                *cut_short, rest = text.replace(form, "***").split("…")
-                text = "…".join([*(_without_start_of(form, part) for part in cut_short), rest])
-    return text
-
-
-@contextmanager
-def secrets_blanked(settings: Settings) -> Iterator[None]:
-    """An error that would show a secret gives way to one that does not, with the same traceback."""
-    try:
-        yield
-    except Exception as error:
-        shown = explain(error) + trace(error).get("traceback", "")
-        if without_secrets(shown, settings) == shown:
-            raise
-        kind = next((kind for kind in (Refused, ConfigError, ValueError) if isinstance(error, kind)), RuntimeError)
-        reason = explain(error) if kind is RuntimeError else str(error)
-        raise kind(without_secrets(reason, settings)).with_traceback(error.__traceback__) from None
-
-
-def _without_start_of(secret: str, text: str) -> str:
-    """An excerpt may end in the middle of a secret."""
-    at = text.find(secret[:_SHORTEST_SECRET], max(0, len(text) - len(secret)))
-    while at >= 0 and not secret.startswith(text[at:]):
-        at = text.find(secret[:_SHORTEST_SECRET], at + 1)
-    return text if at < 0 else f"{text[:at]}***"
-
-
-def _secrets_in(value: object) -> Iterator[str]:
-    if isinstance(value, Secret):
-        yield value.reveal()
-    elif isinstance(value, Settings):
-        yield from _secrets_in([getattr(value, name, None) for name in _fields(type(value))])
-    elif isinstance(value, (list, tuple, dict)):
-        for item in list(value.values() if isinstance(value, dict) else value):
-            yield from _secrets_in(item)
-    elif hasattr(value, "__dataclass_fields__"):
-        yield from _secrets_in([getattr(value, name, None) for name in value.__dataclass_fields__])
 
 
 def _fields(kind: type) -> Mapping[str, "Field"]:
@@ -210,12 +169,21 @@ def _converted(key: str, value: object, hint: Any, folder: Path) -> Any:
         raise ConfigError(f'key "{key}": {error}') from None
 
 
-def _read_secret(key: str, path: Path) -> str:
+def _check_secret(key: str, path: Path, text: str) -> None:
+    if not text:  # a token that failed to be written must not mean "no token"
+        raise ConfigError(f'key "{key}": {path} is empty')
+    if text != text.rstrip():
+        raise ConfigError(f'key "{key}": {path} ends in a space; remove it, or if it belongs there, use a variable')
+
+
+def _read_text(key: str, path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_SECRET_BYTES + 1)
         if len(content) > _MAX_SECRET_BYTES:
             raise ConfigError(f'key "{key}": {path} is over {_MAX_SECRET_BYTES} bytes')
+        if b"\0" in content:
+            raise ConfigError(f'key "{key}": {path} holds null bytes; save the file as UTF-8')
         return FromEnvironment(content.decode("utf-8-sig").rstrip("\r\n"))
     except OSError as error:
         raise ConfigError(f'key "{key}": can\'t read {path}: {error.strerror}') from None

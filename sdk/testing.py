@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager, closing
 from spystats.sdk import lifecycle
 from spystats.sdk.batch import Batch, Row, batches
 from spystats.sdk.errors import Rejected
-from spystats.sdk.plugins import Collector, Kept, Listener, Sampler, Sink
+from spystats.sdk.kept import Kept
+from spystats.sdk.plugins import Collector, Listener, Sampler, Sink
 from spystats.sdk.tally import Changes
 from spystats.sdk.windows import Windows
 

@@ -11,14 +11,10 @@ from spystats.sdk import Batch, Refused, Secret, Sink, Writer
 class Webhook(Sink):
     """Posts each batch as a JSON array of rows. A repeat has the same `Idempotency-Key`."""
 
-    url: str
-    """Where to post."""
+    url: Secret
+    """Where to post. Many services put a key in it."""
     token: Secret = Secret()
     """Sent as a bearer token."""
-
-    @property
-    def destination(self) -> str:
-        return self.url
 
     async def open(self) -> AsyncIterator[Writer]:
         login = {"Authorization": f"Bearer {self.token.reveal()}"} if self.token else {}
@@ -27,7 +23,7 @@ class Webhook(Sink):
             async def write(batch: Batch) -> None:
                 body = msgspec.json.encode([row._asdict() for row in batch.rows()])
                 headers = {"Content-Type": "application/json", "Idempotency-Key": batch.id}
-                async with session.post(self.url, data=body, headers=headers, allow_redirects=False) as reply:
+                async with session.post(self.url.reveal(), data=body, headers=headers, allow_redirects=False) as reply:
                     if reply.status in (413, 422):
                         raise Refused(f"the server answers {reply.status}")  # the agent finds the rows at fault
                     if reply.status >= 300:
