@@ -28,7 +28,11 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = build_parser(argv[:1])
-    arguments = parser.parse_args(argv)
+    if argv and argv[0].partition("=")[0] in ("-c", "--config", "--db"):
+        parser.error("options go after the command, as in `spystats run -c config.toml`")
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:  # argparse would show the list of commands, and not this one's options
+        getattr(arguments, "parser", parser).error(f"unrecognized arguments: {' '.join(unknown)}")
     if arguments.version:
         from importlib.metadata import version
 
@@ -49,7 +53,7 @@ def build_parser(commands_in_full: Sequence[str]) -> argparse.ArgumentParser:
         if name in commands_in_full:
             module = import_module(f"spystats.agent.commands.{name}")
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, parser=command)
     return parser
 
 

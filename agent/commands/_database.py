@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from spystats.agent.commands import add_config_option
 from spystats.db import Database, open_database
+from spystats.db.sqlite import SqliteDatabase
+from spystats.sdk import SpystatsError
 
 if TYPE_CHECKING:
     from spystats.agent.config import Config
@@ -37,14 +39,16 @@ def add_format_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
 
 
-def target(arguments: argparse.Namespace, *, create: bool = False) -> Target:
-    """`create` allows a new SQLite file."""
-    if arguments.db:
+def target(arguments: argparse.Namespace, *, create: bool = False, must_exist: bool = True) -> Target:
+    """`create` allows a new SQLite file. Without `must_exist`, a missing one is left to the caller."""
+    if arguments.db is not None:
         return Target(open_database(arguments.db, create=create), None)
-    from spystats.agent.config import load_config
+    from spystats.agent.commands._config import load_part
 
-    config = load_config(arguments.config)
+    config = load_part(arguments.config, "sinks", "rollups", "retention")
     database = config.first_sql_sink()[1]
-    if database.dialect.name == "sqlite":
-        database = open_database(database.location, create=create)
+    if isinstance(database, SqliteDatabase):
+        if must_exist and arguments.config is None and not database.path.exists():
+            raise SpystatsError(f"there is no database at {database.path}; name yours with -c FILE or --db URL")
+        database = SqliteDatabase(database.path, create=create)
     return Target(database, config)

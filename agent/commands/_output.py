@@ -13,13 +13,13 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 def print_rows(columns: Sequence[str], rows: Sequence[Sequence[object]], form: str, *, chart: bool = False) -> None:
-    """With `chart`, a table shows its last column as bars too."""
+    """With `chart`, a table shows its last column as bars too, if the terminal has their characters."""
     if form == "json":
         text = to_json([dict(zip(columns, row, strict=True)) for row in rows]) + "\n"
     elif form == "csv":
         text = to_csv(columns, rows)
     else:
-        sys.stdout.buffer.write(_table(columns, rows, chart).encode(sys.stdout.encoding, "replace"))
+        print(_table(columns, rows, chart), end="")
         return
     sys.stdout.buffer.write(text.encode())
 
@@ -33,7 +33,7 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[object]], chart: bool
         widest = max(widths)
         gaps = (" " * (widest - width) for width in widths)
         padded.append([gap + text if numeric else text + gap for text, gap in zip(texts, gaps, strict=True)])
-    if chart:
+    if chart and _shown(_EIGHTHS) == _EIGHTHS:
         padded.append(["", *_bars([row[-1] for row in rows])])
     lines = ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
     return "\n".join(lines if rows else [*lines, "(no rows)"]) + "\n"
@@ -55,7 +55,7 @@ def _shown(value: object) -> str:
         return "NULL"
     if isinstance(value, float):
         return f"{value:.15g}" if value.is_integer() else f"{value:.2f}" if 1e4 < abs(value) < 1e15 else f"{value:.6g}"
-    text = str(value)
+    text = str(value).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
     # A stored escape sequence must not reach the terminal.
     return text if text.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 

@@ -4,10 +4,12 @@ import sys
 from typing import Any
 
 from spystats.agent.commands import add_config_option
+from spystats.agent.commands._plugins import after_traceback
 from spystats.agent.config import load_config
+from spystats.agent.guarded_sink import guarded
 from spystats.agent.specs import Spec
 from spystats.sdk import Sink, SpystatsError
-from spystats.sdk.errors import explain, trace
+from spystats.sdk.errors import explain
 from spystats.sdk.lifecycle import opened
 
 
@@ -21,21 +23,21 @@ def run(arguments: argparse.Namespace) -> int:
     specs: list[Spec[Any]] = [*config.collectors, *config.sinks]
     for spec in specs:
         if spec.failure is not None:
-            print(trace(spec.failure).get("traceback", ""), file=sys.stderr)
-            raise SpystatsError(f"{spec.where}: {explain(spec.failure)}")
+            raise after_traceback(spec.failure, f"{config.source}: {spec.where}: ")
     if arguments.connect:
         for sink in config.sinks:
-            asyncio.run(_open(sink.require()))
-    collectors = ", ".join(spec.name for spec in config.collectors) or "none"
-    print(
-        f"{config.source} is valid. Collectors: {collectors}. Sinks: {', '.join(spec.name for spec in config.sinks)}."
-    )
+            asyncio.run(_open(guarded(sink)))
+    collectors, sinks = (", ".join(spec.name for spec in some) for some in (config.collectors, config.sinks))
+    print(f"{config.source} is valid. Collectors: {collectors or 'none'}. Sinks: {sinks}.")
     return 0
 
 
 async def _open(sink: Sink) -> None:
+    limit = asyncio.timeout(sink.write_timeout)
     try:
-        async with asyncio.timeout(sink.write_timeout), opened(sink):
+        async with limit, opened(sink):
             pass
     except Exception as error:
-        raise SpystatsError(f'the sink "{sink.name}" does not open: {explain(error)}') from None
+        reason = f"it took longer than write_timeout, {sink.write_timeout}" if limit.expired() else explain(error)
+        raise SpystatsError(f'the sink "{sink.name}" does not open: {reason}') from None
+    print(f'The sink "{sink.name}" opens' + (f": {sink.destination}" if sink.destination else "."), file=sys.stderr)

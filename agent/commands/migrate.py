@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    source = target(arguments, create=not arguments.dry_run)
+    source = target(arguments, create=not arguments.dry_run, must_exist=False)
     if arguments.dry_run and isinstance(source.database, SqliteDatabase) and not source.database.path.exists():
         print(f"would create {source.database.path}")
     else:

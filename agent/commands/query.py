@@ -1,9 +1,10 @@
 import argparse
 import math
+import sys
 
 from spystats.agent.commands._database import add_database_options, add_format_option, target
 from spystats.agent.commands._output import print_rows
-from spystats.query import Query, run_query
+from spystats.query import Query, QueryError, run_query
 from spystats.query.formats import to_json
 
 
@@ -38,6 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
         if given and name in ("key", *Query.__struct_fields__)
         for value in (given if isinstance(given, list) else [given])
     ]
+    for name, given in vars(arguments).items():
+        # As from a shell variable that is not set. Taken as absent, it would widen the question.
+        if given == "" or (isinstance(given, list) and "" in given):
+            raise QueryError(f"{'KEY' if name == 'key' else '--' + name.replace('_', '-')} is empty")
     query = Query.from_parameters(parameters)
     source = target(arguments)
     aliases = source.config.dimensions.aliases if source.config else None
@@ -45,6 +50,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not query.explain:
         rows = [list(row.values()) for row in answer.rows]
         print_rows(query.columns, rows, arguments.format, chart=bool(query.every or query.distribution))
+        if arguments.format == "table" and answer.rows:
+            for name in query.by:
+                if all(row[name] is None for row in answer.rows):
+                    print(f'No row here has "{name}"; `spystats keys --key KEY` shows what a key has.', file=sys.stderr)
     elif arguments.format == "json":
         print(to_json(answer.statements))
     else:

@@ -4,8 +4,10 @@ import sys
 import msgspec
 
 from spystats.agent.commands import add_config_option
-from spystats.agent.config import load_config
+from spystats.agent.commands._config import load_part
 from spystats.delivery.inspection import open_backlog
+from spystats.sdk import SpystatsError
+from spystats.sdk.settings import suggestion
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    state_dir = load_config(arguments.config).agent.state_dir
+    state_dir = load_part(arguments.config).agent.state_dir
     with open_backlog(state_dir, to_change=arguments.replay or arguments.discard) as backlog:
+        sinks = {sink for sink, _, _ in backlog.set_aside()}
+        if arguments.sink is not None and sinks and arguments.sink not in sinks:
+            raise SpystatsError(
+                f'no sink called "{arguments.sink}" has rows set aside{suggestion(arguments.sink, sinks)}'
+            )
         rows = 0
         for sink, number, reason in backlog.set_aside(arguments.sink):
             batch = backlog.read(number)

@@ -1,7 +1,7 @@
 import argparse
 
 from spystats.agent.commands import add_config_option
-from spystats.agent.config import load_config
+from spystats.agent.commands._config import load_part
 from spystats.delivery.inspection import open_backlog
 from spystats.sdk import SpystatsError
 from spystats.sdk.settings import suggestion
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = load_config(arguments.config)
+    config = load_part(arguments.config, "sinks")
     configured = [spec.name for spec in config.sinks]
     old, new = arguments.reassign or (arguments.discard, None)
     with open_backlog(config.agent.state_dir, to_change=old is not None) as backlog:

@@ -2,6 +2,7 @@ import argparse
 import math
 import re
 import sys
+from collections.abc import Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -10,12 +11,11 @@ from spystats.agent.commands._output import print_rows
 from spystats.db import Database, DatabaseError, Result
 from spystats.db.dialect import MYSQL
 from spystats.sdk import SpystatsError
+from spystats.sdk.errors import excerpt
 
 # A read-only transaction doesn't stop statements such as SET GLOBAL, or DDL that first ends it.
-_READS = re.compile(
-    r"(?:\s|\(|--[^\n]*\n|#[^\n]*\n|/\*(?!M?!).*?\*/)*+(?:SELECT|WITH|SHOW|EXPLAIN|DESC|DESCRIBE|VALUES|TABLE|PRAGMA)\b",
-    re.IGNORECASE | re.DOTALL,
-)
+_READS = ("SELECT", "WITH", "SHOW", "EXPLAIN", "DESC", "DESCRIBE", "VALUES", "TABLE", "PRAGMA")
+_FIRST_WORD = re.compile(r"(?:[ \t\r\n(]|--[^\n]*|#[^\n]*|/\*(?!M?!).*?\*/)*+(\w+|.?)", re.DOTALL)
 _WRITES_A_FILE = re.compile(r"\bINTO\b.*\b(?:OUTFILE|DUMPFILE)\b", re.IGNORECASE | re.DOTALL)
 _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'", re.DOTALL)
 _READ_ONLY = "`spystats sql` only reads, unless it is given --write"
@@ -32,27 +32,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    statement = (_from_standard_input() if arguments.statement == "-" else arguments.statement).strip()
-    if not statement:
-        raise SpystatsError("the statement is empty")
-    if not arguments.write and (not _READS.match(statement) or _WRITES_A_FILE.search(_QUOTED.sub("", statement))):
-        raise SpystatsError(f"{_READ_ONLY}; it takes SELECT, WITH, SHOW and EXPLAIN")
+    text = _from_standard_input() if arguments.statement == "-" else arguments.statement
+    # To a server a lone CR ends no comment, which would then swallow the next lines, such as a WHERE.
+    statement = re.sub(r"\r(?!\n)", "\n", text).strip()
+    _check(statement, arguments.write)
     result = target(arguments).run(lambda database: _run(database, statement, arguments.write))
     if not result.columns:
         print(f"Rows changed: {max(result.changed, 0):,}")
         return 0
     rows = [list(map(_plain, row)) for row in result.rows]
-    # Two columns of one name would be one member in JSON.
-    names = [f"{name}_{at + 1}" if name in result.columns[:at] else name for at, name in enumerate(result.columns)]
-    print_rows(names, rows, arguments.format)
+    print_rows(_all_different(result.columns), rows, arguments.format)
     return 0
+
+
+def _check(statement: str, write: bool) -> None:
+    first = _FIRST_WORD.findall(statement)[0]
+    if not first:
+        raise SpystatsError("the statement is empty" + (", but for comments" if statement else ""))
+    if re.fullmatch(r"\S+\.sql", statement):
+        raise SpystatsError(f"give a file on standard input: spystats sql < {statement}")
+    if write:
+        return
+    if first.upper() not in _READS:
+        raise SpystatsError(
+            f"{_READ_ONLY}; it takes SELECT, WITH, SHOW and EXPLAIN, but this starts with {excerpt(first)}"
+        )
+    if _WRITES_A_FILE.search(_QUOTED.sub("", statement)):
+        raise SpystatsError(f"{_READ_ONLY}, and this writes a file")
+
+
+def _all_different(columns: Sequence[str]) -> list[str]:
+    """Two columns of one name would be one member in JSON."""
+    names: list[str] = []
+    for place, name in enumerate(columns, 1):
+        while name in names:
+            name = f"{name}_{place}"
+        names.append(name)
+    return names
 
 
 def _from_standard_input() -> str:
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
+        text = sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise SpystatsError("standard input is not UTF-8 text") from None
+    if "\0" in text:
+        raise SpystatsError("standard input holds null bytes; save the file as UTF-8")
+    return text
 
 
 async def _run(database: Database, statement: str, write: bool) -> Result:
@@ -65,6 +91,9 @@ async def _run(database: Database, statement: str, write: bool) -> Result:
     except DatabaseError as error:
         if not write and (error.code == _READ_ONLY_TRANSACTION or "readonly database" in str(error)):
             raise SpystatsError(_READ_ONLY) from None
+        if database.dialect is not MYSQL and re.search("no such function|syntax error", str(error)):
+            instead = ", where JSON_VALUE is JSON_EXTRACT" if "JSON_VALUE" in str(error).upper() else ""
+            raise SpystatsError(f"{error}; this database is SQLite{instead}") from None
         raise
 
 
@@ -73,4 +102,7 @@ def _plain(value: object) -> object:
         return int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, bytes):
         return f"0x{value.hex()}"
-    return str(value) if isinstance(value, (date, timedelta)) else value
+    if isinstance(value, timedelta):  # a TIME, which may be negative or over a day
+        minutes, seconds = divmod(abs(value), timedelta(minutes=1))
+        return f"{'-' if value.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{str(seconds)[5:]}"
+    return str(value) if isinstance(value, date) else value

@@ -1,14 +1,14 @@
 import argparse
 import json
 import os
-import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from http.client import BadStatusLine, HTTPException
 from typing import Any
 
 from spystats.agent.commands import add_config_option
-from spystats.agent.config import load_config
+from spystats.agent.commands._config import load_part
+from spystats.agent.commands._status_text import report
 from spystats.sdk import SpystatsError
 
 
@@ -21,70 +21,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     url = arguments.url or (None if arguments.config else os.environ.get("SPYSTATS_URL"))
     token = os.environ.get("SPYSTATS_TOKEN", "")
-    if arguments.config or not url:
-        http = load_config(arguments.config).http
+    if not url or (arguments.config and not token):
+        http = load_part(arguments.config, "http").http
         url, token = url or http.url(), http.token.reveal()
-    status = _fetch(url.rstrip("/"), token)
-    print(json.dumps(status, indent=2) if arguments.format == "json" else "\n".join(_report(status)))
+    status = _fetch(_agent_url(url), token)
+    print(json.dumps(status, indent=2) if arguments.format == "json" else "\n".join(report(status)))
     return 0
 
 
+def _agent_url(given: str) -> str:
+    """The client's $SPYSTATS_URL may also be a list, or a database with its password."""
+    url = given if "://" in given else f"http://{given}"
+    if not url.startswith(("http://", "https://")) or "@" in url or "," in url:
+        raise SpystatsError("expected one agent's URL, such as http://127.0.0.1:8127, in --url or $SPYSTATS_URL")
+    return url.rstrip("/")
+
+
 def _fetch(url: str, token: str) -> dict[str, Any]:
+    if not token.isprintable():  # http.client would quote it in its error
+        raise SpystatsError("the token holds a line break or another control character")
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         request = urllib.request.Request(f"{url}/v1/status")
-        request.add_unredirected_header("Authorization", f"Bearer {token}")
+        request.add_unredirected_header("Authorization", f"Bearer {token}".encode().decode("latin-1"))
         with direct.open(request, timeout=30) as reply:
-            status: dict[str, Any] = json.load(reply)
-            return status
+            status = json.load(reply)
     except urllib.error.HTTPError as error:
         hint = "; give its config with -c, or set SPYSTATS_TOKEN" if error.code == 401 else ""
         raise SpystatsError(f"the agent at {url} answers {error.code} {error.reason}{hint}") from None
-    except (OSError, ValueError) as error:
+    except (BadStatusLine, json.JSONDecodeError, UnicodeDecodeError):
+        status = None
+    except (OSError, ValueError, HTTPException) as error:
         raise SpystatsError(f"no agent answers at {url}: {getattr(error, 'reason', error)}") from None
-
-
-def _report(status: dict[str, Any]) -> Iterator[str]:
-    events, window, spool = status["events"], status["window"], status["spool"]
-    yield f"spystats {status['version']} on {status['server']}, up {status['uptime']:,.0f}s"
-    parts = " + ".join(f"{events[part]:,} {part}" for part in ("stored", "pending", "rejected", "dropped"))
-    yield f"Events: {events['received']:,} received = {parts}"
-    yield from _details(
-        ("dropped", ", ".join(f"{count:,} {cause}" for cause, count in events["dropped_by_cause"].items())),
-        ("datagrams dropped by the kernel", events["kernel_udp_drops"]),
-        ("last rejected over HTTP", status["http"]["last_rejection"]),
-    )
-    yield f"Window: {window['seconds']}s, {window['series']:,} of at most {window['max_series']:,} series"
-    yield from _details(("sealed early", window["early_seals"]), ("exploding key", window["exploding_key"]))
-    yield f"Spool:  {spool['bytes'] / 2**20:,.1f} of at most {spool['max_bytes'] / 2**20:,.0f} MiB"
-    yield from _details(("error", spool["error"]), ("damaged", ", ".join(spool["damaged_files"])))
-    width = max(len(part["name"]) for part in (*status["collectors"], *status["sinks"]))
-    yield "\nCollectors"
-    for collector in status["collectors"]:
-        figures = f"{collector['accepted']:,} events, {collector['rejected']:,} rejected"
-        yield f"  {collector['name']:{width}}  {collector['state']:8} {figures}, last run {_ago(collector['last_run'])}"
-        yield from _details(
-            ("error", collector["error"]),
-            ("traceback", collector["traceback"] and "\n" + collector["traceback"]),
-            ("last rejected", collector["last_rejection"]),
-            ("seconds blocking the event loop", round(collector["blocked_seconds"], 1)),
-        )
-    yield "\nSinks"
-    for sink in status["sinks"]:
-        figures = f"{sink['stored_rows']:,} rows stored, {sink['backlog_rows']:,} waiting"
-        yield f"  {sink['name']:{width}}  {sink['state']:8} {figures}, last delivery {_ago(sink['last_delivery'])}"
-        yield from _details(
-            ("error", sink["error"]),
-            ("rows set aside (see `spystats refused`)", sink["set_aside_rows"]),
-            ("rows dropped", sink["dropped_rows"]),
-        )
-
-
-def _details(*details: tuple[str, object]) -> Iterator[str]:
-    for title, value in details:
-        if value:
-            yield f"    {title}: {value}".replace("\n", "\n      ")
-
-
-def _ago(moment: float | None) -> str:
-    return "never" if moment is None else f"{max(0, time.time() - moment):,.0f}s ago"
+    if not isinstance(status, dict) or "sinks" not in status:
+        raise SpystatsError(f"what answers at {url} is not an agent's HTTP port")
+    return status

@@ -3,25 +3,20 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import tomli
-
 from spystats.agent.commands import add_config_option
+from spystats.agent.commands._assignments import table_of
 from spystats.agent.commands._output import print_rows
-from spystats.agent.commands._plugins import Surroundings, surroundings
+from spystats.agent.commands._plugins import Surroundings, after_traceback, surroundings
 from spystats.agent.config_file import with_variables
 from spystats.agent.discovery import Registry
 from spystats.agent.logs import configure_logging
 from spystats.agent.specs import Spec
-from spystats.agent.tracebacks import from_the_plugin
 from spystats.agent.trial import Trial
-from spystats.sdk import Collector, ConfigError, Duration, Row, Sink, SpystatsError
-from spystats.sdk.conversion import FromCommandLine
-from spystats.sdk.errors import explain, trace
+from spystats.sdk import Collector, ConfigError, Duration, Row, Sink
 
 _ALWAYS_SHOWN = ("stat_time", "stat_key", "numeric_value", "kind")
 
@@ -47,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     configure_logging("info", "console")
     with redirect_stdout(sys.stderr):  # what the plugin prints is not a row
         around = surroundings(arguments.config)
-        spec = _spec(arguments.target, _parsed(arguments.settings or []), around)
+        spec = _spec(arguments.target, table_of(arguments.settings or []), around)
         trial = Trial(spec.require(), spec.name, around.config)
         loop = asyncio.new_event_loop()
         loop.run_until_complete(trial.run(runs=arguments.runs, seconds=arguments.seconds))
@@ -57,29 +52,6 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.flush()
         os._exit(code)
     return code
-
-
-def _parsed(assignments: Sequence[str]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for assignment in assignments:
-        key, is_assignment, text = assignment.partition("=")
-        if not is_assignment:
-            raise ConfigError(f'expected KEY=VALUE, got "{assignment}"')
-        *outer, last = key.split(".")
-        inner = table
-        for name in outer:
-            if not isinstance(inner := inner.setdefault(name, {}), dict):
-                raise ConfigError(f'"{name}" is given both as a value and as a table')
-        inner[last] = _value(text)
-    return table
-
-
-def _value(text: str) -> object:
-    """Arrays, tables and quoted text are TOML. The rest, such as `[::1]:80`, is read as its field's type."""
-    try:
-        return tomli.loads(f"value = {text}")["value"] if text[:1] in "[{\"'" else FromCommandLine(text)
-    except tomli.TOMLDecodeError:
-        return FromCommandLine(text)
 
 
 def _spec(target: str, given: dict[str, Any], around: Surroundings) -> Spec[Collector]:
@@ -100,7 +72,7 @@ def _spec(target: str, given: dict[str, Any], around: Surroundings) -> Spec[Coll
         hint = "; give it as KEY=VALUE" if str(error).endswith("is missing") else ""
         raise ConfigError(f"{where}: {error}{hint}") from None
     if spec.failure is not None:
-        raise _shown(spec.failure)
+        raise after_traceback(spec.failure)
     return spec
 
 
@@ -111,7 +83,7 @@ def _type_in(file: Path, chosen: object) -> str:
     try:
         types = registry.defined_in(file)
     except Exception as error:
-        raise _shown(error) from None
+        raise after_traceback(error) from None
     if chosen or len(types) == 1:
         return str(chosen or types[0])
     if types:
@@ -136,12 +108,6 @@ def _configured(target: str, around: Surroundings) -> tuple[str, dict[str, Any]]
 
 def _is_a_sink(target: str) -> ConfigError:
     return ConfigError(f"{target} is a sink, not a collector; `spystats check --connect -c FILE` opens the sinks")
-
-
-def _shown(error: Exception) -> SpystatsError:
-    if traceback := trace(from_the_plugin(error)).get("traceback"):
-        print(traceback, file=sys.stderr)
-    return SpystatsError(explain(error))
 
 
 def _report(trial: Trial, form: str) -> int:
