@@ -120,7 +120,7 @@ class _Process:
 
 def _tune() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread per core
-    sys.setswitchinterval(0.001)  # sealing, in its thread, must not keep the loop from its sockets
+    sys.setswitchinterval(0.0002)  # beside a busy thread, each system call or numpy step of the loop waits this long
     gc.set_threshold(5_000, 10, 30)  # full collections pause everything, and find next to nothing here
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):

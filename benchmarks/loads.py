@@ -11,6 +11,7 @@ from typing import NamedTuple
 from support.programs import program
 
 DATAGRAM_BYTES = 1432
+MIXED = "cmccmcgcmc"
 _SERVICES = ["api", "auth", "billing", "game", "lobby", "search", "shop", "worker"]
 
 
@@ -23,13 +24,13 @@ class Load(NamedTuple):
     timed: int
 
 
-def make_load(seed, *, series, lines, packed, mixed=False, tagged=False, zipf=True):
-    """Counters, or with `mixed` 60% counters, 10% gauges and 30% timers with random values."""
+def make_load(seed, *, series, lines, packed, types="c", tagged=False, zipf=True):
+    """Series take the `types` in turn: counters, gauges, timers (m) with random values, and sets."""
     rng = random.Random(seed)
     shapes = []
     for number in range(series):
-        type_ = "cmccmcgcmc"[number % 10] if mixed else "c"
-        noun = {"c": "hits", "g": "depth", "m": "time"}[type_]
+        type_ = types[number % len(types)]
+        noun = {"c": "hits", "g": "depth", "m": "time", "s": "users"}[type_]
         service = rng.choice(_SERVICES)
         tags = f"|#route:/v1/item/{number},status:{rng.choice([200, 404, 500])},world:{rng.choice(['eu', 'us'])}"
         name = f"{service}.{noun}" if tagged else f"{service}.{noun}.n{number}"
@@ -38,7 +39,7 @@ def make_load(seed, *, series, lines, packed, mixed=False, tagged=False, zipf=Tr
     text, counted, timed = [], 0, 0
     for name, type_, tags in rng.choices(shapes, cum_weights=weights, k=lines):
         # From 1 ms up, since collectd ignores shorter timers.
-        value = 1 if type_ == "c" else rng.randrange(5000) if type_ == "g" else f"{1 + rng.lognormvariate(3, 1):.3f}"
+        value = 1 if type_ == "c" else f"{1 + rng.lognormvariate(3, 1):.3f}" if type_ == "ms" else rng.randrange(5000)
         counted, timed = counted + (type_ == "c"), timed + (type_ == "ms")
         text.append(f"{name}:{value}|{type_}{tags}".encode())
     return Load(list(_pack(text)) if packed else text, lines, counted, timed)

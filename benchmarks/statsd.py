@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import peers
-from benchmarks.loads import make_load, send
+from benchmarks.loads import MIXED, make_load, send
 from benchmarks.report import print_heading, print_row, ratios, spread
 from support.mysql_server import MysqlServer
 
@@ -27,12 +27,16 @@ class Case(NamedTuple):
 CASES = {
     "single": Case("one line per datagram", {"series": 10_000, "packed": False}, 50_000),
     "counters": Case("packed counters", {"series": 10_000, "packed": True}, 400_000),
-    "mixed": Case("packed, mixed with timers", {"series": 2_000, "packed": True, "mixed": True}, 400_000),
-    "tcp": Case("TCP, mixed", {"series": 2_000, "packed": True, "mixed": True}, 400_000, ("etsy",), "tcp"),
+    "mixed": Case("packed, mixed with timers", {"series": 2_000, "packed": True, "types": MIXED}, 400_000),
+    "tcp": Case("TCP, mixed", {"series": 2_000, "packed": True, "types": MIXED}, 400_000, ("etsy",), "tcp"),
     "tagged": Case(
-        "tagged, mixed", {"series": 2_000, "packed": True, "mixed": True, "tagged": True}, 200_000, ("etsy",)
+        "tagged, mixed", {"series": 2_000, "packed": True, "types": MIXED, "tagged": True}, 200_000, ("etsy",)
     ),
     "wide": Case("100,000 series", {"series": 100_000, "packed": True, "zipf": False}, 200_000, ("etsy",)),
+    "wide_mixed": Case("100,000 series, mixed", {"series": 100_000, "packed": True, "zipf": False, "types": MIXED}, 200_000, ("etsy",)),
+    "gauges": Case("20,000 gauges", {"series": 20_000, "packed": True, "zipf": False, "types": "g"}, 100_000),
+    "sets": Case("sets among counters", {"series": 400, "packed": True, "types": "scc"}, 100_000),
+    "light": Case("a light load", {"series": 200, "packed": False, "types": MIXED}, 1_000),
 }
 
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 
-from spystats.sdk.bound import Bound
+from spystats.sdk.bound import ONE, PLAIN_NUMBERS, Bound
 from spystats.sdk.errors import Rejected, excerpt
 from spystats.sdk.recorder import Recorder
+from spystats.sdk.series import Series
 from spystats.sdk.tally import Tally
 from spystats.sdk.values import MAX_VALUE
 
@@ -76,36 +77,35 @@ def split_documents(body: bytes) -> Sequence[Document]:
 
 def record_documents(documents: Sequence[Document], out: Recorder) -> Outcome:
     """Record every usable event. Rejections are counted on `out` too, and numbered from 0."""
-    intake, bind, plain = out.intake, out.bind, Tally(out.clock())
-    counts, rejected = plain.counts, []
+    intake, bind, unset = out.intake, out.bind, msgspec.UNSET
+    counts: dict[Series, float] = {}
+    rejected, singly, rejected_before = [], 0, intake.rejected
     for index, document in enumerate(documents):
-        before = intake.rejected
         try:
             event = document if type(document) is Event else _event_decoder.decode(document)  # type: ignore[arg-type]
             handle = bind(
                 event.key, event.label, event.server, event.world, event.chunk_x, event.chunk_z, event.uuid, event.tags
             )
-            if event.weight != 1 or event.delta or event.member is not None:
+            if event.weight is not ONE or event.delta or event.member is not None:
                 _check_keywords(event)
-            value = 1 if event.value is msgspec.UNSET else event.value
             # Most events are undated counts, which are summed here without a call for each.
-            if (
-                event.kind == "count"
-                and event.time is None
-                and isinstance(value, (int, float))
-                and abs(value) <= MAX_VALUE
-                and (series := handle.series)
-            ):
-                counts[series] = counts.get(series, 0.0) + value
-                plain.events += 1
-                continue
+            if event.time is None and event.kind == "count" and (series := handle._series):
+                value: Any = event.value
+                if value is ONE or value is unset:
+                    counts[series] = counts.get(series, 0.0) + 1.0
+                    continue
+                if type(value) in PLAIN_NUMBERS and -MAX_VALUE <= value <= MAX_VALUE:
+                    counts[series] = counts.get(series, 0.0) + value
+                    continue
             _record(event, handle)
         except (Rejected, *_MALFORMED) as error:
             out.reject(_reason(error, document))
-        if intake.rejected != before:
+        singly += 1
+        if intake.rejected != rejected_before:
+            rejected_before = intake.rejected
             rejected.append(Rejection(index, intake.last_rejection or ""))
-    if plain.events:
-        out.merge(plain)
+    if counts:
+        out.merge(Tally(out.clock(), len(documents) - singly, counts))
     return Outcome(len(documents) - len(rejected), rejected)
 
 
