@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.loads import make_load, send
+from benchmarks.loads import MIXED, make_load, send
 from benchmarks.report import print_heading, print_row
 from support.mysql_server import MysqlServer
 from support.waiting import wait_for
@@ -69,7 +69,7 @@ def run(title, scenario, mysql, rows):
 
 def soak(mysql, windows):
     """One-second windows, so each minute here closes as many as an hour does by default."""
-    load = make_load(1, series=2000, lines=20_000, packed=True, mixed=True, tagged=True)
+    load = make_load(1, series=2000, lines=20_000, packed=True, types=MIXED, tagged=True)
     readings = []
     with tempfile.TemporaryDirectory() as folder, peers.spystats(Path(folder), mysql.new_store(), 1) as server:
         for window in range(windows):

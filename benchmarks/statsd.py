@@ -33,7 +33,9 @@ CASES = {
         "tagged, mixed", {"series": 2_000, "packed": True, "types": MIXED, "tagged": True}, 200_000, ("etsy",)
     ),
     "wide": Case("100,000 series", {"series": 100_000, "packed": True, "zipf": False}, 200_000, ("etsy",)),
-    "wide_mixed": Case("100,000 series, mixed", {"series": 100_000, "packed": True, "zipf": False, "types": MIXED}, 200_000, ("etsy",)),
+    "wide_mixed": Case(
+        "100,000 series, mixed", {"series": 100_000, "packed": True, "zipf": False, "types": MIXED}, 200_000, ("etsy",)
+    ),
     "gauges": Case("20,000 gauges", {"series": 20_000, "packed": True, "zipf": False, "types": "g"}, 100_000),
     "sets": Case("sets among counters", {"series": 400, "packed": True, "types": "scc"}, 100_000),
     "light": Case("a light load", {"series": 200, "packed": False, "types": MIXED}, 1_000),

@@ -1,7 +1,7 @@
 """What was recorded in one period, in a form that merges. The journal and the client send this."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from struct import iter_unpack, unpack
 from typing import Any
@@ -77,7 +77,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
     """Gauges whose period is over, so that no later update replaces them."""
     operations: list[Operation] = []
     pages: dict[Roster, Page] = {}
-    """More counts. Until `unpage`, they are hidden from all that looks at single series."""
+    """More counts and observations. Until `unpage`, they are hidden from all that looks at single series."""
 
     def set_gauge(self, series: Series, gauge: Gauge) -> None:
         earlier = self.gauges.get(series)
@@ -92,18 +92,23 @@ class Tally(msgspec.Struct, omit_defaults=True):
         sizes = [len(entries) for entries in self._keyed()]
         grown = 0
         self.events += later.events
-        if self.counts:
-            self._add_counts(later.counts.items())
+        if counts := self.counts:
+            so_far = counts.get
+            for series, value in later.counts.items():
+                counts[series] = so_far(series, 0.0) + value
         else:
             self.counts = later.counts
         for roster, page in later.pages.items():
             kept = self.pages.setdefault(roster, page)
-            filled_before = 0 if kept is page else kept.filled
             if kept is not page:
+                grown -= _page_bytes(kept)
                 kept.merge(page)
-            grown += (kept.filled - filled_before) * (ENTRY_BYTES + page.series_bytes)
-        for series, gauge in later.gauges.items():
-            self.set_gauge(series, gauge)
+            grown += _page_bytes(kept)
+        if self.gauges:
+            for series, gauge in later.gauges.items():
+                self.set_gauge(series, gauge)
+        else:
+            self.gauges = later.gauges
         for series, observed in later.observations.items():
             held = self.observations.setdefault(series, observed)
             if held is not observed:
@@ -111,9 +116,11 @@ class Tally(msgspec.Struct, omit_defaults=True):
                 held.merge(observed)
             grown += held.size()
         for series, members in later.members.items():
-            known = self.members.setdefault(series, set())
-            grown += len(members - known) * MEMBER_BYTES
-            known |= members
+            known = self.members.setdefault(series, members)
+            if known is not members:
+                grown -= len(known) * MEMBER_BYTES
+                known |= members
+            grown += len(known) * MEMBER_BYTES
         self.records += later.records
         self.totals += later.totals
         self.samples += later.samples
@@ -125,13 +132,12 @@ class Tally(msgspec.Struct, omit_defaults=True):
         return grown + len(later.operations) * OPERATION_BYTES
 
     def unpage(self) -> int:
-        """Move the pages into `counts`. Returns about how many bytes that saved, of series held in both."""
+        """Give each series on the pages an entry of its own. Returns about how many bytes that saved."""
         saved = 0
         while self.pages:
             roster, page = self.pages.popitem()
-            apart = len(self.counts) + page.filled
-            self._add_counts(page.counts(roster))
-            saved += (apart - len(self.counts)) * (ENTRY_BYTES + page.series_bytes)
+            observations = {series: Observations(values) for series, values in page.observations(roster).items()}
+            saved += _page_bytes(page) - self.merge(Tally(self.start, 0, page.counts(roster), {}, observations))
         return saved
 
     def discard(self, unwanted: Collection[Series]) -> None:
@@ -158,12 +164,6 @@ class Tally(msgspec.Struct, omit_defaults=True):
             samples=[entry for entry in self.samples if entry[0] in wanted],
         )
 
-    def _add_counts(self, added: Iterable[tuple[Series, float]]) -> None:
-        counts = self.counts
-        so_far = counts.get
-        for series, value in added:
-            counts[series] = so_far(series, 0.0) + value
-
     def _keyed(self) -> tuple[dict[Series, Any], ...]:
         return self.counts, self.gauges, self.observations, self.members
 
@@ -172,6 +172,11 @@ class Tally(msgspec.Struct, omit_defaults=True):
         if self.pages:
             keyed += sum(page.filled for page in self.pages.values())
         return keyed + len(self.records) + len(self.totals) + len(self.samples) + len(self.operations)
+
+
+def _page_bytes(page: Page) -> int:
+    """What it will take as single entries, which is what sealing needs."""
+    return page.filled * (ENTRY_BYTES + page.series_bytes) + len(page.values) + len(page.places)
 
 
 class Description(msgspec.Struct, array_like=True, frozen=True):

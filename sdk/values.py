@@ -71,4 +71,8 @@ def member_hash(member: object) -> int:
         member = text(member, "the member").encode(errors="surrogatepass")
     if not member:
         raise Rejected("the member is empty")
-    return int.from_bytes(blake2b(member, digest_size=8).digest(), "little")
+    return int.from_bytes(member_digest(member), "little")
+
+
+def member_digest(member: bytes) -> bytes:
+    return blake2b(member, digest_size=8).digest()

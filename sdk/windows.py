@@ -54,7 +54,7 @@ class Windows:
         return list(self._open.values())
 
     def unpage(self, tallies: Iterable[Tally] | None = None) -> None:
-        """Make `entries` and `bytes` exact: a series may be on a page and in `counts` as well."""
+        """Make `entries` and `bytes` exact: a series may be on a page and have an entry as well."""
         for tally in self._open.values() if tallies is None else tallies:
             self.entries -= len(tally)
             self.bytes -= tally.unpage()

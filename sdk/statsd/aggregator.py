@@ -1,26 +1,35 @@
-"""Turning lines into a tally, a column at a time."""
-
-from typing import Any
+"""Sorting lines into columns of plain values, and dealing with the odd ones one by one."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spystats.sdk.bound import Bound
 from spystats.sdk.errors import Rejected, excerpt
-from spystats.sdk.pages import Page
 from spystats.sdk.recorder import Recorder
+from spystats.sdk.statsd import columns
 from spystats.sdk.statsd.grammar import Options, parse_number, record_notice
-from spystats.sdk.statsd.lines import Floats, Indexes, Lines
-from spystats.sdk.statsd.shapes import PAGE_SHAPES, Shapes, Use
-from spystats.sdk.tally import Observations, Tally
-from spystats.sdk.values import MAX_VALUE
+from spystats.sdk.statsd.lines import Floats, Indexes, Lines, Words
+from spystats.sdk.statsd.shapes import Shapes, Use
+from spystats.sdk.tally import Tally
+from spystats.sdk.values import MAX_VALUE, member_digest
 
-_PLUS, _MINUS = b"+-"
 _MOST_HELD_VALUES = 250_000
-_LEAST_ON_A_PAGE = 96
+_MOST_DIGESTS, _LONGEST_REMEMBERED_MEMBER = 30_000, 64
 
 Column = tuple[Indexes, Floats, NDArray[np.uint8]]
 """For each value: its shape's number, the value, and its first byte, which may be a sign."""
+
+
+class _Digests(dict[bytes, bytes]):
+    """The same members tend to come back, and a look-up takes a tenth of the hashing."""
+
+    def __missing__(self, member: bytes) -> bytes:
+        digest = member_digest(member)
+        if len(self) >= _MOST_DIGESTS:
+            self.clear()
+        if len(member) <= _LONGEST_REMEMBERED_MEMBER:
+            self[member] = digest
+        return digest
 
 
 class Aggregator:
@@ -28,7 +37,9 @@ class Aggregator:
         self._out = out
         self._options = options
         self._shapes = Shapes(out, options)
+        self._digests = _Digests()
         self._held: list[Column] = []
+        self._held_members: list[tuple[Indexes, Words]] = []
         self._held_values = self._events = 0
         self._time = 0.0
 
@@ -41,9 +52,14 @@ class Aggregator:
             return
         self._time = time
         shapes = self._shapes.numbers_for(lines)
-        in_bulk = self._shapes.use.take(shapes) <= Use.OBSERVE.value
+        uses = self._shapes.use.take(shapes)
+        in_bulk = uses <= Use.OBSERVE.value
         values = lines.numbers(in_bulk)
         plain = in_bulk & (np.abs(values) <= MAX_VALUE)
+        if len(members := lines.with_values(np.flatnonzero(uses == Use.DISTINCT.value))):
+            hashes = np.frombuffer(b"".join(map(self._digests.__getitem__, lines.values(members))), "<u8")
+            self._held_members.append((shapes.take(members), hashes))
+            plain[members] = True
         self._events += int(np.count_nonzero(plain))
         column = (shapes, values, lines.first_value_bytes())
         if not plain.all():
@@ -56,17 +72,19 @@ class Aggregator:
             self._shapes = Shapes(self._out, self._options)
 
     def hand_in(self) -> None:
-        held, tally = self._held, Tally(self._time, self._events)
-        self._held, self._held_values, self._events = [], 0, 0
+        held, members, tally, known = self._held, self._held_members, Tally(self._time, self._events), self._shapes
+        self._held, self._held_members, self._held_values, self._events = [], [], 0, 0
         if not tally.events:
             return
         shapes, values, signs = map(np.concatenate, zip(*held, strict=True))
-        self._sum_counts(tally, shapes, values)
-        uses = self._shapes.use.take(shapes)
+        columns.sum_counts(tally, known, shapes, values)
+        uses = known.use.take(shapes)
         if len(chosen := np.flatnonzero(uses == Use.GAUGE.value)):
-            self._settle_gauges(tally, shapes.take(chosen), values.take(chosen), signs.take(chosen))
+            columns.settle_gauges(tally, known, shapes.take(chosen), values.take(chosen), signs.take(chosen))
         if len(chosen := np.flatnonzero(uses == Use.OBSERVE.value)):
-            self._group_observations(tally, shapes.take(chosen), values.take(chosen))
+            columns.group_observations(tally, known, shapes.take(chosen), values.take(chosen))
+        if members:
+            columns.group_members(tally, known, *map(np.concatenate, zip(*members, strict=True)))
         self._out.merge(tally)
 
     def _with_odd_lines(self, lines: Lines, column: Column, odd: Indexes) -> Column:
@@ -96,6 +114,8 @@ class Aggregator:
             packed = _unpack(text)
             self._events += 1
             return packed
+        if use == Use.DISTINCT:
+            raise Rejected("the member is empty")
         if use == Use.ONE_BY_ONE:
             self._record_one(number, text)
         elif use == Use.NOTICE:
@@ -115,72 +135,10 @@ class Aggregator:
             if shape.kind == "count":
                 series.count(value * shape.weight, time)
             elif shape.kind == "gauge":
-                series.gauge(value, time, delta=_is_change(sign, shape.minus_is_change))
+                series.gauge(value, time, delta=columns.is_change(sign, shape.minus_is_change))
             else:
                 series.observe(value, time, weight=shape.weight)
-
-    def _sum_counts(self, tally: Tally, shapes: Indexes, values: Floats) -> None:
-        """Summing every shape and then picking the counters is faster than picking their lines."""
-        known = self._shapes
-        seen = np.flatnonzero(np.bincount(shapes))
-        seen = seen[known.use.take(seen) == Use.COUNT.value]
-        twins = known.twin.take(seen)
-        sums = np.bincount(twins, np.bincount(shapes, values).take(seen) * known.weight.take(seen))
-        twins = self._onto_pages(tally, np.flatnonzero(np.bincount(twins)), sums)
-        tally.counts = dict(zip(known.series.take(twins).tolist(), sums.take(twins).tolist(), strict=True))
-
-    def _onto_pages(self, tally: Tally, twins: Indexes, sums: NDArray[Any]) -> Indexes:
-        """Put the sums of each well-filled, finished run of shapes on a page. Returns the other shapes."""
-        runs = twins // PAGE_SHAPES
-        filled = np.bincount(runs)
-        worth_a_page = filled >= _LEAST_ON_A_PAGE
-        worth_a_page[self._shapes.full_runs :] = False
-        if not worth_a_page.any():
-            return twins
-        spread = np.full((len(filled), PAGE_SHAPES), np.nan, "<f8")
-        spread.ravel()[twins] = sums.take(twins)
-        for run in np.flatnonzero(worth_a_page).tolist():
-            roster, series_bytes = self._shapes.roster(run)
-            tally.pages[roster] = Page(bytearray(spread[run]), int(filled[run]), series_bytes)
-        return twins[~worth_a_page.take(runs)]
-
-    def _settle_gauges(self, tally: Tally, shapes: Indexes, values: Floats, signs: NDArray[np.uint8]) -> None:
-        """A gauge is its last plain value, if it has one, plus the changes after that."""
-        twins = self._shapes.twin.take(shapes).astype(np.intp)
-        order = np.arange(len(twins))
-        is_plain = ~_is_change(signs, self._shapes.minus_is_change.take(shapes))
-        last_plain = np.full(twins.max() + 1, -1)
-        np.maximum.at(last_plain, twins[is_plain], order[is_plain])
-        counted = order >= last_plain[twins]
-        seen = np.flatnonzero(np.bincount(twins))
-        levels = np.bincount(twins[counted], values[counted])[seen]
-        gauges = zip([self._time] * len(seen), levels.tolist(), (last_plain[seen] < 0).tolist(), strict=True)
-        tally.gauges = dict(zip(self._shapes.series[seen].tolist(), gauges, strict=True))
-
-    def _group_observations(self, tally: Tally, shapes: Indexes, values: Floats) -> None:
-        # Sorting one word with the position in its low half is much faster than argsort.
-        keyed = np.sort(shapes << 32 | np.arange(len(shapes)))
-        shapes, values = keyed >> 32, values[keyed & 0xFFFFFFFF].astype("<f8", copy=False)
-        starts = np.flatnonzero(np.diff(shapes, prepend=0))
-        groups = shapes[starts]
-        edges = [*starts.tolist(), len(shapes)]
-        weights = self._shapes.weight[groups].tolist()
-        plain = memoryview(values)
-        for series, weight, start, stop in zip(self._shapes.series[groups], weights, edges, edges[1:], strict=False):
-            observed = tally.observations.get(series) or tally.observations.setdefault(series, Observations())
-            values[start:stop].sort()  # which spares the sketch most of its work
-            if weight == 1:
-                observed.values += plain[start:stop]
-            else:
-                pairs = np.full((stop - start, 2), weight, "<f8")
-                pairs[:, 0] = values[start:stop]
-                observed.weighted += pairs.tobytes()
 
 
 def _unpack(text: bytes) -> list[tuple[float, int]]:
     return [(parse_number(value), value[0]) for value in text.split(b":")]
-
-
-def _is_change(sign: Any, minus_is_change: Any) -> Any:
-    """For one value or a column of them."""
-    return (sign == _PLUS) | ((sign == _MINUS) & minus_is_change)

@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -67,6 +68,14 @@ class Lines:
             (text[start:colon], text[colon + 1 : pipe], text[pipe + 1 : end])
             for start, colon, pipe, end in zip(*marks, strict=True)
         ]
+
+    def with_values(self, which: Indexes) -> Indexes:
+        """Those of some lines whose value is not empty."""
+        return which[self._pipe.take(which) - self._colon.take(which) > 1]
+
+    def values(self, which: Indexes) -> Iterator[bytes]:
+        spans = map(slice, (self._colon.take(which) + 1).tolist(), self._pipe.take(which).tolist())
+        return map(self._text.__getitem__, spans)
 
     def whole(self, which: int) -> bytes:
         return self._text[self._start[which] : self._end[which]]

@@ -18,18 +18,19 @@ _SHAPE_BYTES = 130
 
 
 class Use(IntEnum):
-    """What to do with a shape's lines. The first three are numbers that aggregate in bulk."""
+    """What to do with a shape's lines. The first four aggregate in bulk, and the first three are numbers."""
 
     COUNT = 0
     GAUGE = 1
     OBSERVE = 2
-    ONE_BY_ONE = 3
-    NOTICE = 4
-    FILTER = 5
-    REJECT = 6
+    DISTINCT = 3
+    ONE_BY_ONE = 4
+    NOTICE = 5
+    FILTER = 6
+    REJECT = 7
 
 
-_BULK_USES = {"count": Use.COUNT, "gauge": Use.GAUGE, "observe": Use.OBSERVE}
+_BULK_USES = {"count": Use.COUNT, "gauge": Use.GAUGE, "observe": Use.OBSERVE, "distinct": Use.DISTINCT}
 
 
 class Shapes:
@@ -47,7 +48,7 @@ class Shapes:
         self.use: np.ndarray = np.zeros(1, np.uint8)
         self.weight: np.ndarray = np.zeros(1)
         self.minus_is_change: np.ndarray = np.zeros(1, np.bool_)
-        self.series = np.zeros(1, object)
+        self.series = np.full(1, b"", object)
         self.twin: np.ndarray = np.zeros(1, np.int32)
         """The first shape with the same use and series, however it spelt them."""
         self.parsed: dict[int, Shape] = {}
@@ -65,12 +66,10 @@ class Shapes:
         return self._count // PAGE_SHAPES
 
     def roster(self, run: int) -> tuple[Roster, int]:
-        """A full run's series, with only the counters named, and their mean length."""
+        """A full run's series, and their mean length."""
         if run not in self._rosters:
-            numbers = np.arange(run * PAGE_SHAPES, (run + 1) * PAGE_SHAPES)
-            named = (self.use[numbers] == Use.COUNT.value) & (self.twin[numbers] == numbers) & (numbers > 0)
-            series = np.where(named, self.series[numbers], b"").tolist()
-            self._rosters[run] = make_roster(series), sum(map(len, series)) // int(named.sum())
+            series = self.series[run * PAGE_SHAPES : (run + 1) * PAGE_SHAPES].tolist()
+            self._rosters[run] = make_roster(series), sum(map(len, series)) // sum(map(bool, series))
         return self._rosters[run]
 
     def numbers_for(self, lines: Lines) -> Indexes:
@@ -148,7 +147,7 @@ class Shapes:
             return use, 1, False, b"", number
         if shape.unit:
             self._out.describe(shape.key, unit=shape.unit)
-        if shape.kind not in _BULK_USES or shape.time is not None:
+        if shape.time is not None:
             self.parsed[number] = shape._replace(tags=None)
             self._bytes += 2 * _SHAPE_BYTES
             return Use.ONE_BY_ONE, 1, False, series, number

@@ -147,37 +147,60 @@ def test_a_setting_forces_one_reading_of_signed_gauges(setting, level):
     assert tuple(row.numeric_value for row in bench.rows()) == level
 
 
-def crowd(rng, count):
-    """Lines for some of 5,000 counters, in two spellings and among gauges, and each counter's sum."""
-    sums, lines = defaultdict(float), []
-    for number in rng.choices(range(5000), k=count):
-        value, rate = rng.choice([0, 1, -1, 2.5]), rng.choice([1, 1, 1, 0.5])
-        sums[f"n{number}"] += value / rate
-        lines += [f"n{number}:{value}|c|@{rate}", f"level{number % 50}:1|g"]
-    return "\n".join(lines).encode(), sums
+def test_the_same_names_in_the_same_order_as_other_types_stay_apart():
+    bench = Bench()
+    filler = [f"filler{number}:1|g" for number in range(1023)]
+    twice = [f"n{number}:1|{types[number % 2]}" for types in ("cg", "gc") for number in range(1024)]
+    StatsdReader(bench.out).feed("\n".join(filler + twice).encode())
+    assert [row.numeric_value for row in bench.rows() if row.kind == "count"] == [1] * 1024
+
+
+def test_a_member_counts_once_whichever_way_it_comes():
+    bench = Bench()
+    bench.out.distinct("players", "ann")
+    StatsdReader(bench.out).feed(b"players:ann|s\nplayers:ann|s|#\nplayers:b:c|s\nplayers:|s\nplayers:ann|s")
+    assert [row.numeric_value for row in bench.rows(allow_rejected=True)] == [2]
+    assert (bench.out.intake.accepted, bench.out.intake.last_rejection) == (5, "'players:|s': the member is empty")
+
+
+def crowd(rng, count, expected):
+    """Lines for some of 5,000 series of every type, in two spellings. Adds the rows that they stand for."""
+    lines = []
+    for number in rng.choices([*range(5000), *[1] * 100], k=count):
+        value, rate, name = rng.choice([0, 1, -1, 2.5]), rng.choice([1, 1, 1, 0.5]), f"n{number}"
+        type_ = ["c", "ms", "c", "ms", "g", "s"][number % 6]
+        lines.append(f"{name}:{value}|{type_}|@{rate}{rng.choice(['|#', '|#', '|#', '|c:1'])}")
+        if type_ == "c":
+            expected[name] = expected.get(name, 0) + value / rate
+        elif type_ == "ms":
+            expected[f"{name}:count"] = expected.get(f"{name}:count", 0) + 1 / rate
+            expected[f"{name}:sum"] = expected.get(f"{name}:sum", 0) + value / rate
+            expected[f"{name}:max"] = max(expected.get(f"{name}:max", value), value)
+        else:
+            expected[name] = value if type_ == "g" else {*expected.get(name, ()), value}
+    return "\n".join(lines).encode()
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_busy_and_quiet_seconds_of_many_counters_give_one_exact_row_each(seed):
+def test_busy_and_quiet_seconds_of_many_series_give_one_exact_row_each(seed):
     rng, now = random.Random(seed), [float(START)]
     out, windows = Recorder(window=60, clock=lambda: now[0]), Windows(60)
-    readers, expected, paged = [StatsdReader(out), StatsdReader(out)], defaultdict(float), 0
-    for count in (30, 4000, 3000, 5, 600, 4000, 4000, 200):
+    readers, expected, pages = [StatsdReader(out), StatsdReader(out)], {}, []
+    for count in (30, 9000, 3000, 5, 600, 9000, 9000, 200):
         now[0] += 1
-        lines, sums = crowd(rng, count)
-        rng.choice(readers).feed(lines)
-        for name, value in sums.items():
-            expected[name] += value
+        rng.choice(readers).feed(crowd(rng, count, expected))
         changes = decode(encode(out.drain()), Changes)
-        paged += sum(len(tally.pages) for tally in changes.tallies)
+        pages += [(bool(page.sums), bool(page.values)) for tally in changes.tallies for page in tally.pages.values()]
         windows.add(changes)
         windows.reopen(decode(encode(Changes(windows.cut(keep_at=now[0]).kept)), Changes).tallies)
-    assert paged
+    assert (True, True) in pages
     early = windows.cut(names=lambda name: name.endswith("7"))
     windows.reopen(early.kept)
     first, rest = (
-        [(row.stat_key, row.numeric_value) for batch in batches(sealed) for row in batch.rows() if row.kind == "count"]
+        [(row.stat_key, row.numeric_value) for batch in batches(sealed) for row in batch.rows()]
         for sealed in (early.sealed, windows.cut().sealed)
     )
-    assert sorted(first) == sorted(pair for pair in expected.items() if pair[0].endswith("7"))
-    assert sorted(first + rest) == sorted(expected.items())
+    assert {key.partition(":")[0][-1] for key, _ in first} == {"7"}
+    assert sorted(row for row in first + rest if not row[0].endswith(("min", "p50", "p95", "p99"))) == sorted(
+        (key, len(value) if isinstance(value, set) else value) for key, value in expected.items()
+    )
