@@ -129,6 +129,11 @@ class Runner:
         raise TimedOut(f"{failure} after {self._watched.time_limit:g}s", stack)
 
 
+def settle(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
 def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
     task = asyncio.Task(coroutine, loop=loop, **options)
     if notify := _on_new_task.get():

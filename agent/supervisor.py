@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from spystats.agent.health import Health, TimedOut
-from spystats.agent.runner import Runner
+from spystats.agent.runner import Runner, settle
 from spystats.agent.specs import Spec
 from spystats.delivery.pipeline import Pipeline
 from spystats.sdk import Collector, Listener, SpystatsError
@@ -52,7 +52,7 @@ class Supervisor:
 
     def retire(self) -> None:
         """Have the plugin finish, within its time limit, and hand over its events."""
-        _settle(self._stopping)
+        settle(self._stopping)
 
     async def stop(self) -> None:
         """Like `retire`, but one that takes long is left behind."""
@@ -77,7 +77,7 @@ class Supervisor:
             if self._runner and self._out:
                 await (self._keep_listening if self.listens else self._keep_sampling)(self._runner, self._out)
         finally:
-            _settle(self.started)
+            settle(self.started)
             await self._hand_over()
 
     async def _prepare(self) -> None:
@@ -102,7 +102,7 @@ class Supervisor:
         self._out, self._predecessor = out, None
 
     async def _keep_sampling(self, runner: Runner, out: PluginRecorder) -> None:
-        _settle(self.started)
+        settle(self.started)
         interval = sample_interval(runner.plugin) or 0
         while not self._stopping.done():
             pause = await self._sample_once(runner, out)
@@ -152,11 +152,11 @@ class Supervisor:
         self.health.runs += 1
         self.health.last_run = time.time()
         self.health.succeeded()
-        _settle(self.started)
+        settle(self.started)
 
     async def _recover_from(self, error: Exception) -> None:
         pause = self.health.failed(error, will_retry=not self._stopping.done())
-        _settle(self.started)
+        settle(self.started)
         await self._until_idle()
         await self._sleep(pause)
 
@@ -182,8 +182,3 @@ class Supervisor:
 
     async def _sleep(self, seconds: float) -> None:
         await asyncio.wait([self._stopping], timeout=seconds)
-
-
-def _settle(future: asyncio.Future[None]) -> None:
-    if not future.done():
-        future.set_result(None)

@@ -9,7 +9,7 @@ import structlog
 
 from spystats.agent.config import Config
 from spystats.agent.health import Health
-from spystats.agent.runner import Runner
+from spystats.agent.runner import Runner, settle
 from spystats.agent.watchdog import Watchdog
 from spystats.sdk import Collector, Listener, Row
 from spystats.sdk.kept import Kept
@@ -87,16 +87,12 @@ class Trial:
         loop = asyncio.get_running_loop()
         until: asyncio.Future[None] = loop.create_future()
 
-        def stop() -> None:
-            if not until.done():
-                until.set_result(None)
-
         def on_ready() -> None:
             log.info(f"listening for {seconds:g}s; Ctrl-C ends it sooner")
-            loop.call_later(seconds, stop)
+            loop.call_later(seconds, settle, until)
 
         for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, stop)
+            loop.add_signal_handler(number, settle, until)
         with closing(Kept()) as kept:
             listening = asyncio.create_task(self.runner.listen(bench.out, kept, until, on_ready))
             while not listening.done():
