@@ -17,7 +17,10 @@ from spystats.sdk.errors import excerpt
 _READS = ("SELECT", "WITH", "SHOW", "EXPLAIN", "DESC", "DESCRIBE", "VALUES", "TABLE", "PRAGMA")
 _FIRST_WORD = re.compile(r"(?:[ \t\r\n(]|--[^\n]*|#[^\n]*|/\*(?!M?!).*?\*/)*+(\w+|.?)", re.DOTALL)
 _WRITES_A_FILE = re.compile(r"\bINTO\b.*\b(?:OUTFILE|DUMPFILE)\b", re.IGNORECASE | re.DOTALL)
-_QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'", re.DOTALL)
+# In one pass, since an apostrophe in a comment starts no text. The server runs what is in /*! … */.
+_TEXT_OR_COMMENT = re.compile(
+    r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|(?:--(?=\s)|#)[^\n]*|/\*(?!M?!).*?\*/""", re.DOTALL
+)
 _READ_ONLY = "`spystats sql` only reads, unless it is given --write"
 _READ_ONLY_TRANSACTION = 1792
 
@@ -57,7 +60,7 @@ def _check(statement: str, write: bool) -> None:
         raise SpystatsError(
             f"{_READ_ONLY}; it takes SELECT, WITH, SHOW and EXPLAIN, but this starts with {excerpt(first)}"
         )
-    if _WRITES_A_FILE.search(_QUOTED.sub("", statement)):
+    if _WRITES_A_FILE.search(_TEXT_OR_COMMENT.sub(" ", statement)):
         raise SpystatsError(f"{_READ_ONLY}, and this writes a file")
 
 

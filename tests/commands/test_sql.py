@@ -88,3 +88,9 @@ def test_an_ascii_terminal_still_tells_labels_apart(filled):
     arguments = ["query", "old", "--by", "label", "--every", "day", "--db", filled.url]
     table = spystats(*arguments, env={"PYTHONIOENCODING": "ascii"}).stdout
     assert table.splitlines()[1].split()[1:] == [r"caf\xe9", "1"]
+
+
+def test_a_comment_neither_hides_nor_feigns_writing_a_file(mysql, tmp_path):
+    hidden = spystats("sql", "--db", mysql.url, input=f"-- Ann's\nSELECT 1 INTO OUTFILE '{tmp_path}/out'")
+    assert "this writes a file" in hidden.stderr
+    assert spystats("sql", "--db", mysql.url, input="SELECT 1 -- not into an outfile").returncode == 0
