@@ -37,7 +37,7 @@ class CacheReduce:
     """A unit from "second" to "year", or a step such as "15m"."""
     tz: str = "UTC"
     week_start: str = "monday"
-    settle: float | str = 0
+    settle: float | str = "2m"
     """How long after its end a bucket still counts as open, for data that arrives late."""
     cache: Cache | None = None
     """Default: in memory, for this class alone."""

@@ -74,6 +74,20 @@ def test_a_bucket_may_stay_open_for_late_data(Hours, now):
     assert [start.hour for start in Hours.computed] == [0, 1, 2, 1, 2]
 
 
+def test_data_that_comes_a_window_late_is_not_cached_away(now):
+    events = []
+
+    class Signups(CacheReduce):
+        def value(self, span):
+            return len(events)
+
+    hour = (at(2024, 3, 1, 1), at(2024, 3, 1, 2))
+    now[0] = hour[1].timestamp() + 61
+    assert Signups().all(*hour) == 0
+    events.append("late")
+    assert Signups().all(*hour) == 1
+
+
 def test_periods_are_true_to_the_calendar(Hours):
     Hours.tz, berlin = "Europe/Berlin", ZoneInfo("Europe/Berlin")
     assert list(Hours().by_day(date(2024, 3, 30), date(2024, 4, 2)).values()) == [24, 23, 24]
