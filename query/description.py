@@ -51,6 +51,8 @@ class Filter(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         values = [None if item in ("null", "NULL") else item for item in items if "*" not in item]
         if len(items) > 1:  # the comma may be part of one value
             values.append(match["values"])
+        if match["negate"] and None not in values:  # as in SQL, a row without a value is not "different"
+            values.append(None)
         return cls(match["name"], tuple(values), tuple(item for item in items if "*" in item), bool(match["negate"]))
 
 

@@ -49,8 +49,8 @@ def test_labels_that_differ_only_far_in_stay_apart(history, settle):
 def test_filters_take_lists_patterns_nulls_and_negation(history):
     worlds = {"nether": 1, "end": 2, "end_2": 4, "a,b": 8}
     history.add(event("k", T, 16), event("k", T, 32, bare=""), *(event("k", T, n, world=w) for w, n in worlds.items()))
-    sums = {"world=nether,end": 3, "world=end*": 6, "world=null": 48, "world!=end*": 57, "world!=null,end": 13}
-    sums |= {"world=a,b": 8, "bare=": 32, "bare!=null": 32}
+    sums = {"world=nether,end": 3, "world=end*": 6, "world=null": 48, "world!=end*": 9, "world!=null,end": 13}
+    sums |= {"world=a,b": 8, "bare=": 32, "bare!=null": 32, '{"name":"world","values":["end"],"negate":true}': 61}
     assert {where: history.value("k", where=where) for where in sums} == sums
 
 

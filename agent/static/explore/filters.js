@@ -15,6 +15,8 @@ export function writeFilter({ name, values = [], patterns = [], negate = false }
   const [value] = values;
   const isPlain = values.length === 1 && PLAIN.test(name) && (value === null || (PLAIN.test(value) && !/^null$/i.test(value)));
   if (isPlain) return `${name}${negate ? "!=" : "="}${value}`;
+  // Like "!=", it leaves out the rows without a value.
+  if (negate && !values.includes(null)) values = [...values, null];
   return JSON.stringify({ name, values, ...(patterns.length && { patterns }), ...(negate && { negate }) });
 }
 
