@@ -105,6 +105,10 @@ class Expressions:
     def unix_time(self, table: Table) -> str:
         return "unix_time" if "unix_time" in table.columns else self.seconds("stat_time")
 
+    def hour(self, table: Table) -> str:
+        time = self.unix_time(table)
+        return f"{time} - {time} % 3600"
+
     def seconds(self, timestamp: str) -> str:
         if self.dialect is MYSQL:
             return f"UNIX_TIMESTAMP({timestamp})"

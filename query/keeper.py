@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from spystats.db import Database, DatabaseError, Failure, Session
 from spystats.db.dialect import MYSQL
@@ -13,6 +13,7 @@ from spystats.db.tables import Table
 from spystats.query.calendar import HOUR
 from spystats.query.plan import floor_to
 from spystats.query.reader import Rows
+from spystats.query.reduction import Reducer
 
 T = TypeVar("T")
 
@@ -26,13 +27,33 @@ _SQLITE_PAUSE_SECONDS = 0.12
 
 
 class Keeper:
-    def __init__(self, database: Database, sql: Expressions) -> None:
+    def __init__(self, database: Database, sql: Expressions, *, logs_statements: bool) -> None:
         self.database = database
         self.sql = sql
+        # Under REPEATABLE READ, INSERT … SELECT locks the rows that it reads, and writers would wait.
+        # A server that logs statements takes no writes under READ COMMITTED, so there we read first and then insert.
+        self.reducer = Reducer(sql, in_one_statement=not logs_statements)
+        self._reads_committed = sql.dialect is MYSQL and not logs_statements
         self._paused_at = time.monotonic()
+
+    @classmethod
+    async def of(cls, database: Database) -> Self:
+        async with database.spare, database.session() as session:
+            logs_statements = database.dialect is MYSQL and (1, "STATEMENT") in await session.fetch(
+                "SELECT @@log_bin, @@binlog_format"
+            )
+            return cls(database, await Expressions.of(session), logs_statements=logs_statements)
 
     async def fetch(self, select: str) -> Rows:
         async with self.database.spare, self.database.session(timeout=STATEMENT_SECONDS) as session:
+            return await session.fetch(select)
+
+    async def fetch_uncommitted(self, select: str) -> Rows:
+        """With the rows of open transactions, where the database shows them."""
+        if self.sql.dialect is not MYSQL:
+            return await self.fetch(select)
+        async with self.database.spare, self.database.snapshot(timeout=STATEMENT_SECONDS) as session:
+            await _begin_again(session, "READ UNCOMMITTED")
             return await session.fetch(select)
 
     async def horizon(self) -> int:
@@ -55,10 +76,8 @@ class Keeper:
         """Run `work` in a transaction that no other keeper's overlaps, on any node."""
 
         async def alone(session: Session) -> T:
-            if session.dialect is MYSQL:
-                # Under REPEATABLE READ, INSERT … SELECT locks the rows that it reads, and writers would wait.
-                for statement in ("ROLLBACK", "SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "BEGIN"):
-                    await session.execute(statement)
+            if self._reads_committed:
+                await _begin_again(session, "READ COMMITTED")
             # One server queues us on this row; a cluster fails the later of two commits.
             lease = int(time.time()) + LEASE_SECONDS
             await session.execute(f"UPDATE spy_upkeep SET turn = turn + 1, busy_until = {lease} WHERE id = 1")
@@ -77,3 +96,8 @@ class Keeper:
                 if error.failure is not Failure.CONFLICT or rounds == _ROUNDS_OF_CONFLICT:
                     raise
             await asyncio.sleep(random.random())
+
+
+async def _begin_again(session: Session, isolation: str) -> None:
+    for statement in ("ROLLBACK", f"SET TRANSACTION ISOLATION LEVEL {isolation}", "BEGIN"):
+        await session.execute(statement)

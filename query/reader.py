@@ -10,8 +10,10 @@ from spystats.db import Database, DatabaseError, Failure, Session
 from spystats.db.dialect import MYSQL
 from spystats.db.expressions import Expressions
 from spystats.db.schema import schema_version
+from spystats.db.tables import STATS
 from spystats.query.calendar import HOUR
 from spystats.query.plan import Coverage, Span, floor_to
+from spystats.query.sources import unseen_rows
 
 Rows = Sequence[tuple[Any, ...]]
 
@@ -29,6 +31,7 @@ class Reader:
     """Whole hours that hold every row of every key."""
     archived_until: int = 0
     horizon: int = 0
+    seen_id: int = 0
 
     async def fetch(self, select: str) -> Rows:
         if self.sql.dialect is MYSQL and self.timeout < math.inf:
@@ -43,22 +46,25 @@ class Reader:
     async def coverage(self, start: int, stop: int) -> Coverage:
         if start >= self.horizon:
             return Coverage()
-        during = f"unix_time > {start - HOUR} AND unix_time < {min(stop, self.horizon)}"
-        dirty = await self.fetch(f"SELECT DISTINCT unix_time FROM spy_marks WHERE {during} ORDER BY unix_time")
-        return Coverage(self.horizon, [hour for (hour,) in dirty])
+        stop = min(stop, self.horizon)
+        dirty = await self.fetch(
+            f"SELECT unix_time FROM spy_marks WHERE unix_time > {start - HOUR} AND unix_time < {stop}"
+            f" UNION SELECT {self.sql.hour(STATS)} {unseen_rows(self.sql, self.seen_id, stop)}"
+        )
+        return Coverage(self.horizon, sorted(int(hour) for (hour,) in dirty))
 
     async def _look_around(self) -> None:
         self.has_schema = await schema_version(self.session) > 0
         ends = [f"(SELECT {self.sql.seconds(f'{end}(stat_time)')} FROM spy_stats)" for end in ("MIN", "MAX")]
         if self.has_schema:
             ends += [f"(SELECT {end}(unix_time) FROM spy_archive)" for end in ("MIN", "MAX")]
-            ends.append("(SELECT MAX(horizon) FROM spy_upkeep)")
+            ends += [f"(SELECT MAX({column}) FROM spy_upkeep)" for column in ("horizon", "seen_id")]
         [found] = await self.fetch(f"SELECT {', '.join(ends)}")
         if hours := [floor_to(time, HOUR) for time in found[:4] if time is not None]:
             self.extent = (min(hours), max(hours) + HOUR)
         if self.has_schema:
             self.archived_until = 0 if found[3] is None else floor_to(found[3], HOUR) + HOUR
-            self.horizon = found[4] or 0
+            self.horizon, self.seen_id = found[4] or 0, found[5] or 0
 
 
 @asynccontextmanager

@@ -19,6 +19,8 @@ _ROW_NAMES = {STATS: "MIN(id)", ARCHIVE: "-MAX(id)"}
 @dataclass(frozen=True)
 class Reducer:
     sql: Expressions
+    in_one_statement: bool
+    """Whether INSERT … SELECT may be used."""
 
     async def rebuild(self, session: Session, target: Table, origins: Sequence[Table], span: Span, keys: str) -> None:
         """Replace one period's rows, for the keys that meet a condition."""
@@ -69,10 +71,12 @@ class Reducer:
         values |= {name: partial(self.sql, origin, name) for name in MERGES if name in target.columns}
         # In the order of the table's index, which then fills its pages.
         order = f"1, {list(values).index('n' if 'n' in values else 'unix_time') + 1}"
-        await session.execute(
-            f"INSERT INTO {target.name} ({', '.join(values)}) SELECT {', '.join(values.values())} {rows_of}"
-            f" GROUP BY {', '.join(self.sql.group_exactly(series))} ORDER BY {order}"
-        )
+        groups = ", ".join(self.sql.group_exactly(series))
+        select = f"SELECT {', '.join(values.values())} {rows_of} GROUP BY {groups} ORDER BY {order}"
+        if self.in_one_statement:
+            await session.execute(f"INSERT INTO {target.name} ({', '.join(values)}) {select}")
+        else:
+            await session.insert(target.name, list(values), await session.fetch(select))
 
 
 def _merger(series_width: int) -> Merger:

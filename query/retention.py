@@ -13,7 +13,6 @@ from spystats.query.keeper import STATEMENT_SECONDS, Keeper
 from spystats.query.keys import all_keys, matcher, stored_as
 from spystats.query.plan import floor_to
 from spystats.query.reader import reading
-from spystats.query.reduction import Reducer
 from spystats.query.settings import RetentionRule
 from spystats.query.sources import NUMBERS, SKETCHES, dimensions
 
@@ -54,21 +53,19 @@ async def expire(keeper: Keeper, rules: Sequence[RetentionRule], now: float) -> 
 async def _remove(keeper: Keeper, table: Table, archive: Table | None, keys: Sequence[str], cutoff: int) -> int:
     """Move some keys' old rows to `archive`, or else drop them."""
     sql, removed = keeper.sql, 0
-    mine, time = sql.exactly_among("stat_key", keys), sql.unix_time(table)
+    mine = sql.exactly_among("stat_key", keys)
 
     async def remove(hour: int, ids: Sequence[int], session: Session) -> int:
         # Another agent may have taken some since they were listed.
         ids = [id_ for (id_,) in await session.fetch_in(f"SELECT id FROM {table.name} WHERE id", ids, f" AND {old}")]
         if ids and archive:
-            await Reducer(sql).archive(session, archive, table, ids)
+            await keeper.reducer.archive(session, archive, table, ids)
         elif ids:
             await mark_hours(session, {hour: keys})
         await delete_ids(session, table, ids)
         return len(ids)
 
-    hours = (
-        f"SELECT DISTINCT {time} - {time} % {HOUR} FROM {table.name} WHERE {mine} AND {sql.during(table, 0, cutoff)}"
-    )
+    hours = f"SELECT DISTINCT {sql.hour(table)} FROM {table.name} WHERE {mine} AND {sql.during(table, 0, cutoff)}"
     for hour in sorted(int(hour) for (hour,) in await keeper.fetch(hours)):
         if archive and await keeper.fetch(f"SELECT 1 FROM spy_marks WHERE unix_time = {hour} LIMIT 1"):
             continue  # not rolled up yet

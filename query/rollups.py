@@ -17,8 +17,7 @@ from spystats.db.tables import STATS, Table
 from spystats.query.calendar import DAY, HOUR
 from spystats.query.keeper import Keeper
 from spystats.query.plan import Span, ceil_to, floor_to
-from spystats.query.reduction import Reducer
-from spystats.query.sources import NUMBERS, SKETCHES
+from spystats.query.sources import NUMBERS, SKETCHES, unseen_rows
 
 Progress = Callable[[int, int], None]
 """Told how many hours are done, and of how many."""
@@ -33,28 +32,26 @@ _MARKS_PER_ROUND = 20_000
 _MOST_NAMED_KEYS = 1_000
 
 
-async def mark_late_rows(keeper: Keeper) -> None:
-    """Other writers leave no marks, but their new rows have new ids.
-
-    Ids don't commit in order, so this can miss a row. It only spares most late ones a `--recache`.
-    """
+async def mark_late_rows(keeper: Keeper, next_horizon: int) -> None:
+    """Other writers leave no marks, but their new rows have new ids."""
     [(horizon, seen, newest)] = await keeper.fetch(
         "SELECT horizon, seen_id, (SELECT COALESCE(MAX(id), 0) FROM spy_stats) FROM spy_upkeep"
     )
     if newest == seen:
         return
+    # Ids don't commit in order, so they count as seen only if no open transaction has an old row among them.
+    count = f"SELECT COUNT(*) {unseen_rows(keeper.sql, seen, max(horizon, next_horizon))} AND id <= {newest}"
+    is_whole = await keeper.fetch(count) == await keeper.fetch_uncommitted(count)
     hours: dict[int, set[str]] = defaultdict(set)
     if horizon:
-        time = keeper.sql.unix_time(STATS)
-        late = f"id > {seen} AND id <= {newest} AND {time} + 0 < {horizon}"  # "+ 0" keeps it on the primary key
-        for hour, key in await keeper.fetch(
-            f"SELECT DISTINCT {time} - {time} % {HOUR}, stat_key FROM spy_stats WHERE {late}"
-        ):
+        late = f"{unseen_rows(keeper.sql, seen, horizon)} AND id <= {newest}"
+        for hour, key in await keeper.fetch(f"SELECT DISTINCT {keeper.sql.hour(STATS)}, stat_key {late}"):
             hours[int(hour)].add(key)
 
     async def note(session: Session) -> None:
         await mark_hours(session, hours)
-        await session.execute(f"UPDATE spy_upkeep SET seen_id = {newest} WHERE id = 1")
+        if is_whole:
+            await session.execute(f"UPDATE spy_upkeep SET seen_id = {newest} WHERE id = 1")
 
     await keeper.in_turn(note)
 
@@ -148,9 +145,8 @@ async def _rebuild(keeper: Keeper, span: Span, keys: Keys) -> None:
     }
 
     async def piece(condition: str, session: Session) -> None:
-        reducer = Reducer(keeper.sql)
         for target, tables in origins.items():
-            await reducer.rebuild(session, target, tables, span, condition)
+            await keeper.reducer.rebuild(session, target, tables, span, condition)
 
     for condition in await _pieces(keeper, [STATS] if hourly else [HOURLY_LABELS, HOURLY_UUIDS], span, keys):
         await keeper.in_turn(partial(piece, condition))

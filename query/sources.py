@@ -81,6 +81,12 @@ def sources(family: Family, rollup: Rollup | None, plan: Plan, archived_until: i
     return [source for source in [*found, Source(family.raw, plan.raw)] if source.spans]
 
 
+def unseen_rows(sql: Expressions, seen_id: int, before: int) -> str:
+    """FROM and WHERE for the old rows that upkeep has not looked at yet."""
+    # "+ 0" keeps it on the primary key.
+    return f"FROM spy_stats WHERE id > {seen_id} AND {sql.unix_time(tables.STATS)} + 0 < {before}"
+
+
 def dimensions(table: Table) -> list[str]:
     return [name for name in COLUMNS if name in table.columns]
 

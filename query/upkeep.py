@@ -1,16 +1,19 @@
 """One pass of all the work that keeps queries fast and tables small."""
 
+import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from spystats.db import Database, DatabaseError, Failure
-from spystats.db.expressions import Expressions
 from spystats.query import rollups
 from spystats.query.calendar import HOUR
 from spystats.query.keeper import LEASE_SECONDS, Keeper
 from spystats.query.plan import Span, floor_to
 from spystats.query.settings import RetentionRule, RollupSettings
+
+_RELEASE_SECONDS = 2
 
 
 class Outcome(NamedTuple):
@@ -30,21 +33,31 @@ async def catch_up(
 ) -> Outcome:
     """Bring the rollups up to date and apply retention. It may be stopped at any moment, or run by many at once."""
     now = time.time() if now is None else now
-    async with database.spare, database.session() as session:
-        keeper = Keeper(database, await Expressions.of(session))
-    await rollups.mark_late_rows(keeper)
-    if recache:
-        await rollups.mark_range(keeper, recache)
-    await rollups.advance(keeper, floor_to(now - settle, HOUR))
-    built, expired = await rollups.build(keeper, progress), 0
-    if retention:
-        from spystats.query.retention import expire
+    async with _releasing(database):
+        keeper, horizon = await Keeper.of(database), floor_to(now - settle, HOUR)
+        await rollups.mark_late_rows(keeper, horizon)
+        if recache:
+            await rollups.mark_range(keeper, recache)
+        await rollups.advance(keeper, horizon)
+        built, expired = await rollups.build(keeper, progress), 0
+        if retention:
+            from spystats.query.retention import expire
 
-        expired = await expire(keeper, retention, now)
-        if any(rule.rollups for rule in retention):
-            built += await rollups.build(keeper)
-    await _change_lease(database, 0, "busy_until <> 0")
+            expired = await expire(keeper, retention, now)
+            if any(rule.rollups for rule in retention):
+                built += await rollups.build(keeper)
     return Outcome(built, expired, await keeper.horizon())
+
+
+@asynccontextmanager
+async def _releasing(database: Database) -> AsyncIterator[None]:
+    """Gives the lease up however the pass ends. If the database is gone too, the lease runs out by itself."""
+    try:
+        yield
+    finally:
+        with suppress(DatabaseError, TimeoutError):
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                await _change_lease(database, 0, "busy_until <> 0")
 
 
 async def claim(database: Database) -> bool:

@@ -1,9 +1,12 @@
 import pytest
 
+from spystats.db import DatabaseError
 from spystats.query import Unanswerable, rollups
 from spystats.query.settings import RetentionRule
+from spystats.query.upkeep import claim
 from spystats.sdk import ConfigError
-from support.history import DAY, HOUR, History, at, event
+from support.history import CIVSPY_TABLE, DAY, HOUR, History, at, event
+from support.mysql_server import MysqlServer
 
 NOW = at("2024-06-01T12:00")
 OLD = at("2024-05-01T10:00")
@@ -139,3 +142,72 @@ def test_rollups_expire_separately(history):
 def test_rollups_may_not_expire_before_raw_rows(limits):
     with pytest.raises(ConfigError, match='"raw"'):
         RetentionRule(keys=["*"], **limits)
+
+
+@pytest.fixture(scope="module")
+def logging_server(flavour):
+    with MysqlServer(flavour, ["--log-bin=log", "--server-id=1", "--binlog-format=STATEMENT"]) as server:
+        yield server
+
+
+@pytest.mark.parametrize("charset", ["utf8mb4 COLLATE utf8mb4_bin", "latin1"])
+def test_a_server_that_logs_statements_gets_rollups_and_retention_too(logging_server, charset):
+    store = logging_server.new_store()
+    assert store.fetch("SELECT @@log_bin, @@binlog_format") == [(1, "STATEMENT")]
+    store.fetch(CIVSPY_TABLE.format(charset=charset))
+    with History(store) as history, logging_server.connect(store.name) as writer:
+        for time in (OLD, OLD + 1, NOW - DAY):
+            history.add(event("k", time, 0.1 + 0.2, label="é", uuid="u"), event("o", time, [5], "observe"))
+        writer.begin()
+        writer.query("INSERT INTO spy_stats (stat_time, stat_key) VALUES ('2024-05-31 12:00:01', 'open')")
+        assert history.roll_up(now=NOW).hours_built == 2
+        writer.rollback()
+        assert history.roll_up(WEEK, now=NOW).rows_expired == 16
+        assert history.tables_read("k", by="label") == {"spy_daily_labels"}
+        assert history.rows("k", by="label", agg="last") == [("é", 0.1 + 0.2)]
+        assert history.rows("k", by="uuid", agg="count") == [("u", 3)]
+        assert history.value("o", agg="sum") == 15
+
+
+def test_a_failed_pass_lets_another_agent_take_over_at_once(history):
+    history.add(event("k", OLD))
+    history.store.fetch("ALTER TABLE spy_hourly_uuids RENAME TO elsewhere")
+    assert history.run(claim(history.database))
+    assert not history.run(claim(history.database))
+    with pytest.raises(DatabaseError):
+        history.roll_up(now=NOW)
+    assert history.run(claim(history.database))
+
+
+def test_another_writers_row_counts_at_once_however_late(history):
+    insert(history.store, "2024-05-01 10:00:00", 1)
+    history.roll_up(now=NOW)
+    insert(history.store, "2024-05-01 10:30:00", 2)
+    insert(history.store, "2024-04-01 10:30:00", 4)
+    assert history.value("theirs") == 7
+
+
+@pytest.mark.parametrize("rolled_up_before", [True, False])
+def test_another_writers_row_counts_though_its_transaction_spans_a_pass(mysql, rolled_up_before):
+    with History(mysql) as history, mysql.server.connect(mysql.name) as writer:
+        history.roll_up(now=NOW if rolled_up_before else OLD)
+        writer.begin()
+        writer.query("INSERT INTO spy_stats (stat_time, stat_key, numeric_value) VALUES ('2024-05-01', 'theirs', 1)")
+        insert(mysql, "2024-05-02 10:00:00", 2)
+        history.roll_up(now=NOW)
+        writer.commit()
+        assert history.value("theirs") == 3
+        history.roll_up(now=NOW)
+        assert (history.value("theirs"), history.tables_read("theirs")) == (3, {"spy_daily_labels"})
+
+
+def test_text_that_differs_in_trailing_spaces_groups_as_in_plain_sql(history):
+    for name, value in [("a", 2), ("a ", 3), ("b", 4), ("c ", 1)]:
+        history.add(*(event("k", OLD + days * DAY, value, label=name, uuid=name) for days in (0, 1)))
+    plain = history.store.fetch("SELECT MIN(uuid), SUM(numeric_value) FROM spy_stats GROUP BY uuid ORDER BY 2 DESC")
+    for now in (OLD, OLD + DAY, NOW):
+        history.roll_up(now=now)
+        for by in ("label", "uuid"):
+            assert [value for _, value in history.rows("k", by=by)] == [value for _, value in plain]
+            assert history.rows("k", by=by)[-1] == ("c ", 2)
+            assert [row[-1] for row in history.rows("k", by=by, every="day", top=1)] == [plain[0][1] / 2] * 2
