@@ -22,7 +22,7 @@ test-mysql: dev ## Run the database tests on MySQL 8.4, which needs micromamba
 	$(BIN)/pytest -n 3 --dist worksteal --server mysql $(ARGS)
 
 bench: dev ## Run every benchmark
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 image: dev ## Build the container image with buildah, and try it
 	scripts/check-image

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import peers
 from benchmarks.loads import MIXED, make_load, send
 from benchmarks.report import print_heading, print_row
+from benchmarks.targets import Target, score
 from support.mysql_server import MysqlServer
 from support.waiting import wait_for
 
@@ -81,9 +82,15 @@ def soak(mysql, windows):
             readings.append((server.memory_bytes() / 1e6, server.process.num_fds()))
         wait_for(lambda: server.totals() == (windows * load.counted, windows * load.timed))
     print_heading(f"Soak: {windows} windows", "Quarter", "Median memory, MB", "Most descriptors")
+    medians, most = [], []
     for quarter in range(4):
         memory, descriptors = zip(*readings[quarter * windows // 4 : (quarter + 1) * windows // 4], strict=True)
         print_row(quarter + 1, f"{statistics.median(memory):.1f}", max(descriptors))
+        medians.append(statistics.median(memory))
+        most.append(max(descriptors))
+    # The first quarter still fills caches.
+    score(f"Soak of {windows} windows: memory", Target("its second quarter", 1.05), medians[3:], medians[1:2])
+    score(f"Soak of {windows} windows: descriptors", Target("its second quarter", 1.1), most[3:], most[1:2])
 
 
 def main(argv=None):

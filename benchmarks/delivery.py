@@ -13,6 +13,7 @@ from pathlib import Path
 import aiomysql
 
 from benchmarks.report import print_heading, print_row, ratios, spread
+from benchmarks.targets import Target, score
 from spystats.db import open_database
 from spystats.db.schema import ensure_schema
 from spystats.delivery.journal import Submission
@@ -26,6 +27,10 @@ from support.stores import COLUMNS, SqliteStore
 
 _INSERT = f"INSERT INTO spy_stats ({', '.join(COLUMNS)}) VALUES ({', '.join(['%s'] * len(COLUMNS))})"
 _SERIES = 20_000
+_TARGETS = {
+    "MariaDB": Target("aiomysql's `executemany`", 1.5, 2.5, at_least=True),
+    "SQLite": Target("sqlite3's `executemany`", goal=2, at_least=True),
+}
 
 
 def game_windows(seed, rows):
@@ -115,6 +120,7 @@ def compare(title, new_store, make_sink, peer, rows, runs, seed):
                 if store.dialect == "mysql":
                     store.fetch(f"DROP DATABASE {store.name}")
     print_row(f"{title}, {rows:,} rows", spread(ours), spread(theirs), ratios(ours, theirs))
+    score(f"A backlog into {title}, rows a second: {rows:,} rows", _TARGETS[title], ours, theirs)
 
 
 def main(argv=None):

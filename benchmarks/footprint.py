@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.report import print_heading, print_row, spread
+from benchmarks.targets import Target, score
 from support.agents import SPYSTATS
 from support.ports import free_port
 
@@ -35,7 +36,9 @@ def main(argv=None):
     parser.add_argument("--seconds", type=int, default=60, help="of idling")
     seconds = parser.parse_args(argv).seconds
     print_heading("Footprint with default settings", "Measure", "spystats", "Etsy statsd")
-    print_row("`spystats --help`, seconds", spread([help_seconds() for _ in range(7)], "{:.3f}"), "")
+    helps = [help_seconds() for _ in range(7)]
+    print_row("`spystats --help`, seconds", spread(helps, "{:.3f}"), "")
+    score("`spystats --help`", Target("", 0.2, 0.1, "{:.2f} s"), helps)
     starts = []
     for _ in range(5):
         with tempfile.TemporaryDirectory() as folder:
@@ -44,6 +47,7 @@ def main(argv=None):
             process.kill()
             process.communicate()
     print_row("Start to ready, seconds", spread(starts, "{:.2f}"), "")
+    score("Start to ready", Target("", 1, 0.5, "{:.2f} s"), starts)
     with tempfile.TemporaryDirectory() as folder, peers.etsy_statsd(Path(folder)) as etsy:
         process, port, _ = start(folder)
         try:
@@ -53,7 +57,10 @@ def main(argv=None):
             time.sleep(seconds)
             shares = [(server.cpu_seconds() - used) / seconds for server, used in zip(servers, before, strict=True)]
             print_row("Idle CPU, of one core", *(f"{share:.2%}" for share in shares))
-            print_row("Idle memory, MB", *(f"{server.memory_bytes() / 1e6:.0f}" for server in servers))
+            score("Idle CPU, of a core", Target(f"Etsy statsd: {shares[1]:.2%}", 0.003, 0.0015, "{:.2%}"), shares[:1])
+            ours, theirs = (server.memory_bytes() / 1e6 for server in servers)
+            print_row("Idle memory, MB", f"{ours:.0f}", f"{theirs:.0f}")
+            score("Idle memory", Target(f"Etsy statsd: {theirs:.0f} MB", 60, 40, "{:.0f} MB"), [ours])
             with socket.socket(type=socket.SOCK_DGRAM) as sender:
                 for server in servers:
                     sender.sendto(b"hits:1|c", ("127.0.0.1", server.port))

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.report import print_heading, print_row, ratios, spread
+from benchmarks.targets import Target, score
 from support.agents import Agent
 from support.ports import free_port
 from support.stores import SqliteStore
@@ -102,6 +103,9 @@ def main(argv=None):
                     found.append(answered * events_each / seconds)
                     acknowledged += answered * events_each * (port == agent.port)
             print_row(title, *map(spread, rates.values()), ratios(*rates.values()))
+            score(
+                f"HTTP, events a second: {title}", Target("a bare handler", 0.25, 0.5, at_least=True), *rates.values()
+            )
         assert agent.stop() == 0
         assert sum(store.sums().values()) == acknowledged
 

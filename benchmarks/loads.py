@@ -24,7 +24,7 @@ class Load(NamedTuple):
     timed: int
 
 
-def make_load(seed, *, series, lines, packed, types="c", tagged=False, zipf=True):
+def make_load(seed, *, series, lines, packed=True, types="c", tagged=False, zipf=True):
     """Series take the `types` in turn: counters, gauges, timers (m) with random values, and sets."""
     rng = random.Random(seed)
     shapes = []

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from benchmarks import peers
 from benchmarks.loads import MIXED, make_load, send
 from benchmarks.report import print_heading, print_row, ratios, spread
+from benchmarks.targets import Target, score
 from support.mysql_server import MysqlServer
 
 FLUSH_SECONDS = 10
@@ -20,25 +21,29 @@ class Case(NamedTuple):
     title: str
     load: dict
     lines_per_second: int
-    peers: tuple = ("collectd", "etsy")
+    target: Target
     protocol: str = "udp"
 
 
+def _collectd(must=None):
+    return Target("collectd", must, 0.5)
+
+
+_ETSY = Target("Etsy statsd", 0.33, 0.15)
+_MIXED = {"series": 2_000, "types": MIXED}
+_WIDE = {"series": 100_000, "zipf": False}
+
 CASES = {
-    "single": Case("one line per datagram", {"series": 10_000, "packed": False}, 50_000),
-    "counters": Case("packed counters", {"series": 10_000, "packed": True}, 400_000),
-    "mixed": Case("packed, mixed with timers", {"series": 2_000, "packed": True, "types": MIXED}, 400_000),
-    "tcp": Case("TCP, mixed", {"series": 2_000, "packed": True, "types": MIXED}, 400_000, ("etsy",), "tcp"),
-    "tagged": Case(
-        "tagged, mixed", {"series": 2_000, "packed": True, "types": MIXED, "tagged": True}, 200_000, ("etsy",)
-    ),
-    "wide": Case("100,000 series", {"series": 100_000, "packed": True, "zipf": False}, 200_000, ("etsy",)),
-    "wide_mixed": Case(
-        "100,000 series, mixed", {"series": 100_000, "packed": True, "zipf": False, "types": MIXED}, 200_000, ("etsy",)
-    ),
-    "gauges": Case("20,000 gauges", {"series": 20_000, "packed": True, "zipf": False, "types": "g"}, 100_000),
-    "sets": Case("sets among counters", {"series": 400, "packed": True, "types": "scc"}, 100_000),
-    "light": Case("a light load", {"series": 200, "packed": False, "types": MIXED}, 1_000),
+    "single": Case("one line per datagram", {"series": 10_000, "packed": False}, 50_000, _collectd(0.8)),
+    "counters": Case("packed counters", {"series": 10_000}, 400_000, _collectd(1.0)),
+    "mixed": Case("packed, mixed with timers", _MIXED, 400_000, _collectd(1.3)),
+    "tcp": Case("TCP, mixed", _MIXED, 400_000, _ETSY, "tcp"),
+    "tagged": Case("tagged, mixed", {**_MIXED, "tagged": True}, 200_000, _ETSY),
+    "wide": Case("100,000 counters", _WIDE, 200_000, _ETSY),
+    "wide_mixed": Case("100,000 series, mixed", {**_WIDE, "types": MIXED}, 200_000, _ETSY),
+    "gauges": Case("20,000 gauges", {"series": 20_000, "zipf": False, "types": "g"}, 100_000, _collectd()),
+    "sets": Case("sets among counters", {"series": 400, "types": "scc"}, 100_000, _collectd()),
+    "light": Case("a light load", {"series": 200, "packed": False, "types": MIXED}, 1_000, _collectd()),
 }
 
 
@@ -66,11 +71,11 @@ def compare(case, mysql, periods, seed):
     starters = {
         "spystats": lambda folder: peers.spystats(folder, mysql.new_store(), FLUSH_SECONDS),
         "collectd": lambda folder: peers.collectd(folder, FLUSH_SECONDS),
-        "etsy": lambda folder: peers.etsy_statsd(folder, FLUSH_SECONDS, case.protocol),
+        "Etsy statsd": lambda folder: peers.etsy_statsd(folder, FLUSH_SECONDS, case.protocol),
     }
     costs, servers = {name: [] for name in starters}, {}
     with ExitStack() as stack:
-        for name in (*case.peers, "spystats"):
+        for name in dict.fromkeys([case.target.beside, "Etsy statsd", "spystats"]):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             servers[name] = stack.enter_context(starters[name](folder))
             costs[name] = measure(servers[name], case, load, periods)
@@ -79,9 +84,13 @@ def compare(case, mysql, periods, seed):
         print_row(
             f"{case.title}, {case.lines_per_second:,} a second",
             *(spread(cost) if cost else "" for cost in costs.values()),
-            *(ratios(costs["spystats"], costs[name]) if costs[name] else "" for name in ("collectd", "etsy")),
-            ", ".join(f"{servers[name].peak_memory_bytes() / 1e6:.0f}" for name in ("spystats", "etsy")),
+            *(ratios(costs["spystats"], costs[name]) if costs[name] else "" for name in ("collectd", "Etsy statsd")),
+            ", ".join(f"{servers[name].peak_memory_bytes() / 1e6:.0f}" for name in ("spystats", "Etsy statsd")),
         )
+        score(f"StatsD CPU per line: {case.title}", case.target, costs["spystats"], costs[case.target.beside])
+        if case.load["series"] == _WIDE["series"]:
+            ours, theirs = (servers[name].peak_memory_bytes() / 1e6 for name in ("spystats", "Etsy statsd"))
+            score(f"Peak memory: {case.title}", Target(f"Etsy statsd: {theirs:.0f} MB", 200, 100, "{:.0f} MB"), [ours])
 
 
 def main(argv=None):
