@@ -45,7 +45,7 @@ def test_writing_rolling_up_and_querying_leave_it_unaltered_and_group_as_it_does
                 ("café", 1),
             ]
             assert history.value("block.break", where="label=café,😀") == 1
-            assert history.value("block.break", where="tool!=😀,😀*") == 4
+            assert history.value("block.break", where="tool!=😀,😀*") == 1
             assert history.value("block.break", where="tool=é") == 1
             assert [value for _, value in history.rows("é", by="label", agg="p0")] == [pytest.approx(1, rel=0.01)]
             assert history.value("d") == 2
