@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import msgspec
 
@@ -13,7 +14,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 def to_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     """Text that looks like a formula gets a leading apostrophe. NULL is an empty field."""
     out = io.StringIO()
-    csv.writer(out).writerows(map(_inert, row) for row in [columns, *rows])
+    csv.writer(out).writerows(map(_inert, row) for row in chain([columns], rows))
     return out.getvalue()
 
 

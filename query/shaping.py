@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from spystats.query.calendar import Calendar, Run
 from spystats.query.description import Query, Value
 from spystats.query.errors import QueryError
-from spystats.query.sorting import sorted_in_runs
+from spystats.query.lots import sorted_in_runs, take_in_lots
 
 MAX_ROWS = 500_000
 
@@ -38,7 +38,8 @@ def shape(
     periods: Sequence[Run],
     empty: Mapping[str | None, int | None],
 ) -> list[dict[str, Value]]:
-    """`periods` are those to fill, and `empty` gives the filling by key."""
+    """`periods` are those to fill, and `empty` gives the filling by key. Empties `cells`."""
+    given = cells
     if query.distribution:
         # Without the noise that multiplying by a bin's width leaves.
         tidy = (lambda total: float(f"{total:.15g}")) if query.bin else float
@@ -49,11 +50,12 @@ def shape(
         cells = _filled(query, cells, periods, empty)
     check_size(len(cells))
     cells = sorted(_by_group(cells), key=itemgetter(0)) if query.distribution else _ranked(cells)
-    columns = query.columns
+    given.clear()
+    columns, taken = query.columns, chain.from_iterable(take_in_lots(cells))
     if calendar is None:
-        return [dict(zip(columns, (*group, _number(value)), strict=True)) for _, group, value in cells]
+        return [dict(zip(columns, (*group, _number(value)), strict=True)) for _, group, value in taken]
     local = cache(lambda time: calendar.local(time).isoformat())
-    return [dict(zip(columns, (local(time), *group, _number(value)), strict=True)) for time, group, value in cells]
+    return [dict(zip(columns, (local(time), *group, _number(value)), strict=True)) for time, group, value in taken]
 
 
 def _filled(

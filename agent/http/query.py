@@ -54,11 +54,17 @@ async def query(request: web.Request) -> web.Response:
         answer = await engine.run_query(database, asked, aliases=agent.config.dimensions.aliases)
     if asked.explain:
         return json_response(answer.statements)
-    if form == "json":
-        return json_response(answer.rows)
     from spystats.query.formats import to_csv
+    from spystats.query.lots import take_in_lots
 
-    text = await asyncio.to_thread(to_csv, asked.columns, (row.values() for row in answer.rows))
+    lots = take_in_lots(answer.rows)
+    if form == "json":
+        pieces = []
+        for lot in lots:
+            pieces.append(msgspec.json.encode(lot)[1:-1])
+            await asyncio.sleep(0)
+        return json_response(msgspec.Raw(b"[%s]" % b",".join(pieces)))
+    text = await asyncio.to_thread(to_csv, asked.columns, (row.values() for lot in lots for row in lot))
     return web.Response(text=text, content_type="text/csv")
 
 

@@ -106,3 +106,14 @@ def test_systemd_is_told_of_readiness_reload_and_stop(make_agent, tmp_path_facto
         agent.stop()
         states = [manager.recv(100).split()[0] for _ in range(4)]
     assert states == [b"READY=1", b"RELOADING=1", b"READY=1", b"STOPPING=1"]
+
+
+def test_a_long_answer_comes_whole_and_in_order_as_json_and_csv(start_agent, sqlite):
+    agent = start_agent(sqlite.sink)
+    agent.post([{"key": "wide", "label": f"n{number}", "value": number} for number in range(12_001)])
+    ranked = [(f"n{number}", number) for number in reversed(range(12_001))]
+    answer = agent.get("/v1/query?key=wide&by=label&fresh=true").json
+    assert [(row["label"], row["value"]) for row in answer] == ranked
+    lines = agent.get("/v1/query?key=wide&by=label&format=csv").body.decode().split()
+    assert lines == ["label,value", *(f"{label},{value}" for label, value in ranked)]
+    assert agent.get("/v1/query?key=wide&by=label&where=label=none").json == []
