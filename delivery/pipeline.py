@@ -13,6 +13,7 @@ from spystats.delivery import spool_file
 from spystats.delivery.backoff import Backoff
 from spystats.delivery.courier import Courier, Undelivered
 from spystats.delivery.figures import Figures
+from spystats.delivery.group_commit import GroupCommit
 from spystats.delivery.journal import Submission, Verdict
 from spystats.delivery.ledger import Ledger, Limits
 from spystats.delivery.ledger_thread import LedgerThread
@@ -42,20 +43,21 @@ async def open_pipeline(state_dir: Path | None, limits: Limits, sinks: Sequence[
 class Pipeline:
     def __init__(self, ledger: LedgerThread) -> None:
         self.couriers: dict[str, Courier] = {}
-        self.error: str | None = None
-        """Why the spool takes nothing at present."""
         self._ledger = ledger
         self._sources: dict[Recorder, str] = {}
         self._unsaved: list[Submission] = []
         self._collecting = asyncio.Lock()
-        self._group: list[tuple[Sequence[Submission], asyncio.Future[list[Verdict]]]] = []
-        self._submitted = asyncio.Event()
+        self._commits = GroupCommit(ledger)
         self._crowded = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         self._deliveries: dict[str, asyncio.Task[None]] = {}
         self._seals_seen = 0
         self._complaints = Backoff(first=0, longest=0)
-        self._complained = False
+
+    @property
+    def error(self) -> str | None:
+        """Why the spool takes nothing at present."""
+        return self._commits.error
 
     async def configure(self, limits: Limits, sinks: Sequence[Sink]) -> None:
         """Apply settings. A sink that is the same object as before carries on undisturbed."""
@@ -91,7 +93,7 @@ class Pipeline:
 
     async def submit(self, submission: Submission) -> Verdict:
         """Return once the changes are durable. On `SpoolUnavailable`, none of them was kept."""
-        [verdict] = await self._commit([submission])
+        [verdict] = await self._commits.submit([submission])
         return verdict
 
     async def collect(self) -> None:
@@ -145,7 +147,7 @@ class Pipeline:
         return figures
 
     def _start(self) -> None:
-        self._tasks = [asyncio.create_task(self._commit_groups()), asyncio.create_task(self._tick())]
+        self._tasks = [asyncio.create_task(self._commits.run(self._relieve)), asyncio.create_task(self._tick())]
 
     async def _stop(self) -> None:
         await self._stop_couriers(list(self.couriers))
@@ -181,7 +183,7 @@ class Pipeline:
     async def _save_unsaved(self) -> None:
         if not (saving := list(self._unsaved)):
             return
-        committed = self._commit(saving)
+        committed = self._commits.submit(saving)
         try:
             await asyncio.shield(committed)
         finally:
@@ -203,35 +205,9 @@ class Pipeline:
             self._drain(recorder, force=True)
             await self._save_for_good()
 
-    def _commit(self, submissions: Sequence[Submission]) -> asyncio.Future[list[Verdict]]:
-        committed: asyncio.Future[list[Verdict]] = asyncio.get_running_loop().create_future()
-        self._group.append((submissions, committed))
-        self._submitted.set()
-        return committed
-
-    async def _commit_groups(self) -> None:
-        """Whatever arrives during one commit shares the next one's fsync."""
-        while True:
-            await self._submitted.wait()
-            self._submitted.clear()
-            group, self._group = self._group, []
-            everything = [submission for submissions, _ in group for submission in submissions]
-            try:
-                verdicts = await self._ledger(partial(Ledger.commit, submissions=everything))
-            except Exception as error:
-                self._note(error)
-                for _, committed in group:
-                    if not committed.done():
-                        committed.set_exception(SpoolUnavailable(self.error))
-                continue
-            self._note(None)
-            remaining = iter(verdicts)
-            for submissions, committed in group:
-                own = [next(remaining) for _ in submissions]
-                if not committed.done():
-                    committed.set_result(own)
-            if self._ledger.ledger.needs_relief:
-                await self._attempt(Ledger.relieve)
+    async def _relieve(self) -> None:
+        if self._ledger.ledger.needs_relief:
+            await self._attempt(Ledger.relieve)
 
     async def _tick(self) -> None:
         closed = None
@@ -252,7 +228,7 @@ class Pipeline:
         try:
             await self._ledger(operation)
         except Exception as error:
-            self._note(error)
+            self._commits.note(error)
             return False
         self._wake_couriers()
         return True
@@ -262,16 +238,6 @@ class Pipeline:
             self._seals_seen = self._ledger.ledger.seals
             for courier in self.couriers.values():
                 courier.wake()
-
-    def _note(self, error: Exception | None) -> None:
-        # A full spool opens and closes again with every batch that is delivered.
-        if error is not None and self._complaints.worth_logging("spool"):
-            self._complained = True
-            log.error("spool takes nothing; senders are held back", error=explain(error), **trace(error))
-        elif error is None and self._complained:
-            self._complained = False
-            log.info("spool takes events again")
-        self.error = None if error is None else explain(error)
 
     @staticmethod
     async def _catch_up(courier: Courier) -> None:

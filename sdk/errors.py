@@ -1,5 +1,9 @@
 """The errors whose message is meant for a person, and is shown without a traceback."""
 
+import re
+
+_WRONG_KEYWORD = re.compile(r"Recorder\.(?:bind|count|observe)\(\) got an unexpected keyword argument ('\w+')")
+
 
 class SpystatsError(Exception):
     """Something went wrong for a reason that the message names."""
@@ -25,6 +29,8 @@ def explain(error: BaseException) -> str:
     error = _first(error)
     if isinstance(error, SpystatsError):
         return str(error)
+    if isinstance(error, TypeError) and (wrong := _WRONG_KEYWORD.match(str(error))):
+        return f"TypeError: this verb has no keyword {wrong[1]}; a dimension of your own goes in tags={{{wrong[1]}: …}}"
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 

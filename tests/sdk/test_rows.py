@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from spystats.sdk import Collector
+from spystats.sdk.errors import explain
 from spystats.sdk.testing import Bench
 
 NOON = 1_800_000_000 // 86_400 * 86_400 + 43_200
@@ -146,3 +147,10 @@ def test_a_recorder_that_is_not_drained_drops_at_its_bound_and_counts_that():
     dropped = bench.out.intake.dropped["buffer_full"]
     assert (bench.out.crowded, dropped > 0) == (True, True)
     assert len(bench.rows()) == 1500 - dropped
+
+
+@pytest.mark.parametrize("verb", ["count", "gauge", "observe", "distinct", "total", "record"])
+def test_a_dimension_given_as_a_keyword_is_pointed_to_the_tags(verb):
+    with pytest.raises(TypeError) as raised:
+        getattr(Bench().out, verb)("k", 1, region="eu")
+    assert explain(raised.value).endswith("a dimension of your own goes in tags={'region': …}")
