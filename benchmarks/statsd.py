@@ -14,8 +14,6 @@ from benchmarks.report import print_heading, print_row, ratios, spread
 from benchmarks.targets import Target, score
 from support.mysql_server import MysqlServer
 
-FLUSH_SECONDS = 10
-
 
 class Case(NamedTuple):
     title: str
@@ -47,40 +45,40 @@ CASES = {
 }
 
 
-def measure(server, case, load, periods):
+def measure(server, case, load, flush, periods):
     """Nanoseconds of CPU per line for each flush period of steady traffic, after one as a warm-up."""
     costs = []
     for _ in range(periods + 1):
         before = server.cpu_seconds()
-        send(load, server.port, rounds=FLUSH_SECONDS, lines_per_second=case.lines_per_second, protocol=case.protocol)
-        costs.append((server.cpu_seconds() - before) / (FLUSH_SECONDS * load.lines) * 1e9)
+        send(load, server.port, rounds=flush, lines_per_second=case.lines_per_second, protocol=case.protocol)
+        costs.append((server.cpu_seconds() - before) / (flush * load.lines) * 1e9)
     return costs[1:]
 
 
-def check_totals(name, server, load, periods):
-    rounds = (periods + 1) * FLUSH_SECONDS
+def check_totals(name, server, load, flush, periods):
+    rounds = (periods + 1) * flush
     expected = (rounds * load.counted, rounds * load.timed)
-    deadline = time.monotonic() + 3 * FLUSH_SECONDS
+    deadline = time.monotonic() + 3 * flush
     while (found := server.totals()) != expected:
         assert time.monotonic() < deadline, f"{name} was sent {expected} counter and timer lines, but flushed {found}"
         time.sleep(0.5)
 
 
-def compare(case, mysql, periods, seed):
+def compare(case, mysql, flush, periods, seed):
     load = make_load(seed, lines=case.lines_per_second, **case.load)
     starters = {
-        "spystats": lambda folder: peers.spystats(folder, mysql.new_store(), FLUSH_SECONDS),
-        "collectd": lambda folder: peers.collectd(folder, FLUSH_SECONDS),
-        "Etsy statsd": lambda folder: peers.etsy_statsd(folder, FLUSH_SECONDS, case.protocol),
+        "spystats": lambda folder: peers.spystats(folder, mysql.new_store(), flush),
+        "collectd": lambda folder: peers.collectd(folder, flush),
+        "Etsy statsd": lambda folder: peers.etsy_statsd(folder, flush, case.protocol),
     }
     costs, servers = {name: [] for name in starters}, {}
     with ExitStack() as stack:
         for name in dict.fromkeys([case.target.beside, "Etsy statsd", "spystats"]):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             servers[name] = stack.enter_context(starters[name](folder))
-            costs[name] = measure(servers[name], case, load, periods)
+            costs[name] = measure(servers[name], case, load, flush, periods)
         for name, server in servers.items():
-            check_totals(name, server, load, periods)
+            check_totals(name, server, load, flush, periods)
         print_row(
             f"{case.title}, {case.lines_per_second:,} a second",
             *(spread(cost) if cost else "" for cost in costs.values()),
@@ -96,14 +94,15 @@ def compare(case, mysql, periods, seed):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--periods", type=int, default=3, help=f"of {FLUSH_SECONDS} seconds each")
+    parser.add_argument("--periods", type=int, default=3)
+    parser.add_argument("--flush", type=int, default=10, help="seconds in a period, for every server")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     arguments = parser.parse_args(argv)
     columns = ("Load", "spystats", "collectd", "Etsy statsd", "× collectd", "× Etsy", "Peak MB: spystats, Etsy")
     print_heading(f"StatsD: CPU nanoseconds per line (seed {arguments.seed})", *columns)
     with MysqlServer() as mysql:
         for name in arguments.cases or CASES:
-            compare(CASES[name], mysql, arguments.periods, arguments.seed)
+            compare(CASES[name], mysql, arguments.flush, arguments.periods, arguments.seed)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """Writing many rows' values as MySQL literals, a column at a time."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import groupby, repeat
+
+import msgspec
 
 from spystats.db.dialect import MYSQL
 
@@ -22,6 +25,8 @@ def row_literals(columns: Sequence[Sequence[object]]) -> list[str]:
 
 
 def _column_literals(values: Sequence[object]) -> Iterable[str]:
+    if type(values[0]) is float and set(map(type, values)) == {float} and math.isfinite(sum(values)):  # type: ignore[arg-type]
+        return msgspec.json.encode(values).decode()[1:-1].split(",")  # ten times as fast as `repr`, and as exact
     distinct = dict.fromkeys(values)
     texts = [value for value in distinct if type(value) is str]
     quoted = MYSQL.quote(_BETWEEN.join(texts)).replace(_BETWEEN, f"'{_BETWEEN}'").split(_BETWEEN)

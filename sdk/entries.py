@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
-from spystats.sdk.keys import PARTS, PERCENTILES, Kind, part_key
+from spystats.sdk.keys import PARTS, PERCENTILES, Kind, part_keys
 from spystats.sdk.series import Series, series_columns
 from spystats.sdk.sketch import Sketch
 
@@ -53,7 +54,7 @@ class EntryColumns:
         shared = [list(map(_utc, self.times)), *self._dimensions, self.kinds]
         if "observe" in self.kinds:
             sources, keys, values = self._with_parts(keys)
-            shared = [[column[source] for source in sources] for column in shared]
+            shared = list(map(itemgetter(*sources), shared))
         times, *place, strings, kinds = shared
         return [times, keys, *place, values, strings, kinds]
 
@@ -83,11 +84,6 @@ class EntryColumns:
                 row_keys.append(key)
                 values.append(entry.value)
         return sources, row_keys, values
-
-
-@lru_cache(maxsize=1024)
-def part_keys(key: str) -> tuple[str, ...]:
-    return tuple(part_key(key, part) for part in PARTS)
 
 
 @lru_cache(maxsize=1024)

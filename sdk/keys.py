@@ -38,6 +38,11 @@ def other_kind_key(name: str, kind: Kind, first_kind: Kind) -> str:
     return shorten(stat_key(name), KEY_WIDTH - len(suffix)) + suffix
 
 
+def part_keys(key: str) -> list[str]:
+    """The keys of the rows, one for each of `PARTS`, of the observation that is catalogued as `key`."""
+    stem = shorten(key, KEY_WIDTH - len(":count"))
+    return [f"{stem}:{part}" for part in PARTS]
+
+
 def part_key(key: str, part: str) -> str:
-    """The key of one of the rows of the observation that is catalogued as `key`."""
-    return f"{shorten(key, KEY_WIDTH - len(':count'))}:{part}"
+    return part_keys(key)[PARTS.index(part)]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from spystats.db import Session
 from spystats.db.marks import MOST_KEYS, mark_hours
-from spystats.sdk.entries import EntryColumns, part_keys
+from spystats.sdk.entries import EntryColumns
+from spystats.sdk.keys import part_keys
 
 
 async def mark_written(session: Session, entries: EntryColumns, keys: Sequence[str]) -> None:
