@@ -36,7 +36,7 @@ class Tail(Listener):
     """Follows log files and turns their lines into events, each line once."""
 
     files: Annotated[list[Path], msgspec.Meta(min_length=1)]
-    """Paths or globs; `**` spans folders. Compressed files are passed over."""
+    """Paths or globs; `**` spans folders. Compressed files are read only as rotations of these."""
     format: Literal["regex", "json", "combined", "events"] = "regex"
     """A line's fields: a pattern's named groups, JSON members, or an access log's. "events": as for `/v1/events`."""
     pattern: re.Pattern[str] | None = None
@@ -56,7 +56,7 @@ class Tail(Listener):
     poll: Duration = Duration("500ms")
     """How often to look for new lines and files."""
     rotate_wait: Duration = Duration("1m")
-    """A file that was renamed out of the globs is followed until it has been silent this long."""
+    """A file that was renamed out of the globs is followed until the new log has lines and it is silent this long."""
     max_line: ByteSize = ByteSize("64KiB")
     """A longer line is dropped and counted."""
 
@@ -96,11 +96,11 @@ class Tail(Listener):
             max_line=self.max_line,
             rotate_wait=self.rotate_wait,
         )
-        with closing(follower):
+        with closing(follower.logs):
             run = _Run(self, follower, LineReader(out, self._rules, self.time, self._times), out)
             await run.scan()
             await out.commit()  # or a crash now would move "the end" past the lines written since
-            if not len(follower):
+            if not follower.logs:
                 log.warning("no file to follow yet", collector=self.name, files=list(map(str, self.files)))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(run.follow())
@@ -154,8 +154,8 @@ class _Run:
     async def scan(self) -> None:
         await self._in_thread(self._follower.scan)
         self._out.state.update(msgspec.to_builtins(self._follower.saved()))
-        self._out.report("files", len(self._follower))
-        self._out.report("files_behind", self._follower.behind)
+        self._out.report("files", len(self._follower.logs))
+        self._out.report("files_behind", self._follower.logs.behind)
         while self._follower.new_losses:
             place, cause = self._follower.new_losses.pop(0)
             self._lost += 1
@@ -163,14 +163,14 @@ class _Run:
                 "lines may be lost", collector=self._settings.name, file=_shown(place), offset=place.offset, cause=cause
             )
         self._out.report("files_lost", self._lost)
-        unended = self._follower.unended(_UNENDED_SECONDS)
+        unended = self._follower.logs.unended(_UNENDED_SECONDS)
         self._out.report("unended_lines", len(unended))
         if unended:
             self._warn_once("last line is not counted until it has a line end", _shown(unended[0]))
 
     async def _read(self, go_on: Callable[[], bool]) -> None:
-        while self._follower.waiting:
-            name, pieces = await self._in_thread(self._follower.read)
+        while self._follower.logs.waiting:
+            name, pieces = await self._in_thread(self._follower.logs.read)
             for lines, too_long, place in pieces:
                 source = _shown(place)
                 with self._out.together():
@@ -184,8 +184,8 @@ class _Run:
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         result = await asyncio.wrap_future(in_daemon_thread(work, f"tail {self._settings.name}"))
-        while self._follower.new_faults:
-            self._out.reject(self._follower.new_faults.pop())
+        while self._follower.logs.new_faults:
+            self._out.reject(self._follower.logs.new_faults.pop())
         return result
 
     def _decode(self, lines: bytes, source: str) -> str:

@@ -4,35 +4,31 @@ import glob
 import itertools
 import os
 import time
-from collections import defaultdict, deque
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from zlib import crc32
 
 import msgspec
+from msgspec.structs import replace
 
-from spystats.collectors.tail import compressed, log_file
+from spystats.collectors.tail import content, listing, log_file
 from spystats.collectors.tail.archive import Archive
+from spystats.collectors.tail.followed import MAX_FILES, Followed
+from spystats.collectors.tail.inspection import Inspection
 from spystats.collectors.tail.ledger import Ledger
-from spystats.collectors.tail.log_file import Identity, LogFile, Piece, Place, identity_of, open_to_read, stamp_of
-from spystats.collectors.tail.rotation import (
-    Found,
-    files_in,
-    is_copy,
-    origins,
-    place_in,
-    regular_files,
-    start_of,
-    without_number,
-)
+from spystats.collectors.tail.listing import Found
+from spystats.collectors.tail.log_file import Identity, LogFile, Place, open_to_read
+from spystats.collectors.tail.names import Names, origins
+from spystats.collectors.tail.surroundings import Surroundings
+from spystats.collectors.tail.tracing import Lead, Tracer
 from spystats.sdk import SpystatsError
 
-# Together they keep the saved places under a recorder's limit for state.
-MAX_FILES = 2000
-_MAX_PATH_BYTES = 500_000
+# With MAX_FILES, it keeps the saved places under a recorder's limit for state.
+_MAX_PATH_BYTES = 450_000
 
-MAX_OPEN_FILES = 200
-_DELETED_SECONDS = 2
+UNWATCHED_SECONDS = 1
+"""After a longer gap between scans, a log may have been emptied and refilled past its offset."""
 
 
 class Saved(msgspec.Struct):
@@ -41,318 +37,190 @@ class Saved(msgspec.Struct):
     newest: int = 0
     """The latest modification time that was seen. A rotated file that is newer was filled while nobody looked."""
     finished: list[Place] = []
-    """The last files that were let go, each with a checksum for a path. Their archives may look new, but are not."""
+    backups: list[int] = []
+    names: list[tuple[int, bytes]] = []
 
 
 class Follower:
-    """Its methods block on the disk, and are called one at a time."""
+    """Its methods, and those of `logs`, block on the disk and are called one at a time."""
 
     def __init__(self, globs: Sequence[bytes], saved: Saved, *, from_end: bool, max_line: int, rotate_wait: float):
-        self._globs = {crc32(pattern): pattern for pattern in globs}
-        self._at_end = self._globs.keys() - saved.globs if from_end else set()
-        self._max_line = max_line
-        self._rotate_wait = rotate_wait
-        self._logs = {name: _log_at(place) for name, place in saved.files.items()}
-        self._names = map(str, itertools.count(max(map(int, self._logs), default=0) + 1))
-        self._missing: dict[str, LogFile] = {}
-        """Logs whose whole folder is gone or empty, as before a volume is mounted. They may come back."""
-        self._resumed: Saved | None = saved
-        self._newest = saved.newest or time.time_ns()
-        self._faults: dict[bytes, str] = {}
-        self._ledger = Ledger(self._logs, saved.finished)
-        self.new_faults: list[str] = []
+        self.logs = Followed(saved.files, max_line)
         self.new_losses: list[tuple[Place, str]] = []
         """Where logs broke off, and why."""
-        self.waiting: deque[str] = deque()
-        """The logs that may have more to read."""
-
-    def __len__(self) -> int:
-        return len(self._logs)
-
-    @property
-    def behind(self) -> int:
-        """How many readable logs have lines waiting."""
-        return sum(self._logs[name].place.path not in self._faults for name in self.waiting)
-
-    def unended(self, seconds: float) -> list[Place]:
-        """The logs whose last line has been without its line end for this long."""
-        since = (time.time() - seconds) * 1e9
-        return [
-            log.place
-            for log in self._logs.values()
-            if not log.place.packed and log.read_at and log.read_at[0] > log.place.offset and log.read_at[1] < since
-        ]
+        self._globs = {crc32(pattern): pattern for pattern in globs}
+        self._new_globs = self._globs.keys() - saved.globs
+        self._from_end = from_end
+        self._rotate_wait = rotate_wait
+        self._names = Names(saved.names)
+        self._ledger = Ledger(self._names, saved.finished, saved.backups)
+        self._missing: dict[str, Place] = {}
+        """Logs whose whole folder is gone or empty, as before a volume is mounted. They may come back."""
+        self._unread = [place for place in saved.files.values() if not place.offset]
+        """Logs that were about to be read from their start: a rotation before that read leaves no mark on them."""
+        self._newest = saved.newest or time.time_ns()
+        self._scanned_at: float | None = None
 
     def saved(self) -> Saved:
-        places = {name: log.place for name, log in (self._missing | self._logs).items()}
-        return Saved(list(self._globs), places, self._newest, self._ledger.finished)
-
-    def close(self) -> None:
-        for log in self._logs.values():
-            log.close()
-
-    def read(self) -> tuple[str, list[Piece]]:
-        """Some lines of the log whose turn it is, and its name among the saved files."""
-        name = self.waiting.popleft()
-        log, pieces = self._logs[name], list[Piece]()
-        with self._noting_faults(log.place.path):
-            pieces, more = log.read(self._max_line)
-            self._newest = max(self._newest, log.place.modified)
-            self._faults.pop(log.place.path, None)
-            if more:
-                # A rotated file's lines are older than its successor's.
-                self.waiting.insert(len(self.waiting) if log.matched else 0, name)
-        return name, pieces
+        places = self._missing | {name: log.place for name, log in self.logs.items()}
+        ledger, names = self._ledger, list(self._names.learned.items())
+        return Saved(list(self._globs), places, self._newest, ledger.finished, ledger.backups, names)
 
     def scan(self) -> None:
-        unclaimed = self._matches()
-        newest = set(sorted(unclaimed, key=lambda identity: -unclaimed[identity].status.st_mtime_ns)[:MAX_OPEN_FILES])
-        displaced, moved = {}, {}
-        for name, log in list(self._logs.items()):
-            found, place = None if log.place.packed else unclaimed.get(log.place.identity), log.place
-            read_at = log.read_at
-            if isinstance(log, Archive):
-                self._note_losses(log)
-            log.keep_open = found is None or log.place.identity in newest
-            if found is None and (log.place.glob not in self._globs or (log.ending and name not in self.waiting)):
-                self._logs.pop(name).close()
-                self._ledger.finish(place)
-            elif not self._is_in_place(log, found):
-                log.close()
-                log.place = place  # a copy is named after the path that the content had
-                displaced[name] = self._logs.pop(name)
-            elif found:
-                del unclaimed[log.place.identity]
-                if not place.offset and read_at and not log.read_at:
-                    moved[name] = place  # it may have been filled, archived and emptied since the last look
-            elif log.file and not place.packed and not os.fstat(log.file.fileno()).st_nlink:
-                displaced[name] = log  # deleted, but perhaps only replaced by a longer copy
-        moved |= {name: log.place for name, log in displaced.items()}
-        missing = {name: log.place for name, log in self._missing.items()}
-        untraced = self._trace(displaced, unclaimed) if displaced or (self._missing and unclaimed) else {}
-        self._add(unclaimed.values())
-        if self._resumed:
-            self._pass_over_history(self._globs.keys() - self._resumed.globs)
-            self._add_missed_rotations(self._resumed, displaced.keys())
-            moved |= {name: place for name, place in self._resumed.files.items() if not place.offset}
-        moved |= {name: place for name, place in missing.items() if name not in self._missing}
-        self._look_in_archives(list(moved.values()), untraced)
-        self._at_end, self._resumed = set(), None
-        while len(self._logs) + len(self._missing) > MAX_FILES and self._missing:
-            del self._missing[next(iter(self._missing))]
-        waiting = dict.fromkeys(name for name in self.waiting if name in self._logs)
-        waiting |= {name: None for name, log in self._logs.items() if log.read_at is None}
-        self.waiting = deque(sorted(waiting, key=lambda name: self._logs[name].matched))
-
-    def _matches(self) -> dict[Identity, Found]:
-        matches: dict[Identity, Found] = {}
-        for checksum, pattern in self._globs.items():
-            # A name such as "app[1].log" is meant as it stands, if there is such a file.
-            paths = [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern, recursive=True))
-            for found in regular_files(paths, checksum):
-                matches.setdefault(identity_of(found.status), found)
+        began, now = time.monotonic(), time.time_ns()
+        matches = listing.matching(self._globs)
         if len(matches) > MAX_FILES or sum(len(found.path) for found in matches.values()) > _MAX_PATH_BYTES:
             raise SpystatsError(f"{len(matches)} files match, too many to follow (at most {MAX_FILES}); narrow `files`")
-        return matches
+        self._let_go(matches)
+        self._follow_rotations(Inspection(self.logs, matches, self._rotate_wait, self._awaited(matches)), matches)
+        while len(self.logs) + len(self._missing) > MAX_FILES and self._missing:
+            del self._missing[next(iter(self._missing))]
+        self.logs.line_up()
+        waiting = map(self.logs.__getitem__, self.logs.waiting)
+        self._unread = [log.place for log in waiting if log.matched and not log.place.offset]
+        self._newest = max([self._newest, *(min(found.modified, now) for found in matches.values())])
+        self._new_globs, self._scanned_at = set(), began
 
-    def _is_in_place(self, log: LogFile, found: Found | None) -> bool:
-        """Whether the log's inode is at hand and still holds what was read. Notes what has changed."""
-        if isinstance(log, Archive) and log.file:
-            status = os.fstat(log.file.fileno())
-            if log.read_at != stamp_of(status):
-                log.read_at = None
-            return not log.damaged or status.st_nlink > 0
-        if found:
-            status, log.matched, log.ending, log.active_at = found.status, True, False, time.monotonic()
-            if (found.path, found.glob) != (log.place.path, log.place.glob):
-                log.place = msgspec.structs.replace(log.place, path=found.path, glob=found.glob)
-            if not log.keep_open:
-                log.close()
-        elif log.file:
-            status, log.matched = os.fstat(log.file.fileno()), False
-            patience = self._rotate_wait if status.st_nlink else min(self._rotate_wait, _DELETED_SECONDS)
-            if log.read_at == stamp_of(status) and time.monotonic() - log.active_at > patience:
-                log.ending, log.read_at = True, None
-        else:
-            return False
-        if log.read_at == stamp_of(status):
-            return True
-        log.read_at = None
-        with self._noting_faults(log.place.path), log.opened() as file:
-            return log_file.holds(file, log.place)
-        return True
-
-    def _trace(self, displaced: Mapping[str, LogFile], unclaimed: dict[Identity, Found]) -> dict[str, Place]:
-        """Find where logs went: their inode under another name, or else a copy. Returns those that are gone."""
-        folders = {os.path.dirname(log.place.path) for log in displaced.values()}
-        beside = {folder: files_in(folder) for folder in folders}
-        pool = {identity_of(found.status): found for files in beside.values() for found in files} | unclaimed
-        for log in self._logs.values():
-            pool.pop(log.place.identity, None)
-        by_inode, by_origin = defaultdict(list), defaultdict(list)
-        for found in pool.values():
-            by_inode[found.status.st_ino].append(found)  # a device's number may change at a reboot
-            for origin in {found.path, *origins(found.path)}:
-                by_origin[origin].append(found)
-        untraced = {**displaced, **self._missing}
-        # Every inode first, so that no log takes another's file for its own copy.
-        # A log of which nothing was read comes last: its inode may have been reused for another's copy.
-        for was_read, by_copy in ((True, False), (True, True), (False, False)):
-            for name, log in list(untraced.items()):
-                if log.place.packed or was_read != (log.place.last_bytes is not None):
-                    continue
-                for found in by_origin[log.place.path] if by_copy else by_inode[log.place.identity[1]]:
-                    identity = identity_of(found.status)
-                    if identity in pool and (place := place_in(found, log.place, self._max_line, as_copy=by_copy)):
-                        log.close()
-                        del untraced[name], pool[identity]
-                        self._missing.pop(name, None)
-                        self._follow(name, place, matched=unclaimed.pop(identity, None) is not None)
-                        break
-        for name, log in untraced.items():
-            if name in displaced and name not in self._logs and not beside[os.path.dirname(log.place.path)]:
-                self._missing[name] = log
-        return {name: log.place for name, log in untraced.items() if name not in self._logs}
-
-    def _look_in_archives(self, moved: Sequence[Place], untraced: Mapping[str, Place]) -> None:
-        """Go on in the archives of logs that are gone, add later generations, and own up to the rest."""
-        places = [*moved, *untraced.values()]
-        beside = {
-            folder: compressed.archives_in(folder) for folder in {os.path.dirname(place.path) for place in places}
-        }
-        by_family, by_origin = defaultdict(list), defaultdict(list)
-        for found in itertools.chain(*beside.values()):
-            by_family[compressed.family(found.path)].append(found)
-            if compressed.is_gzip(found):
-                for origin in {compressed.family(found.path), *origins(compressed.plain_name(found.path))}:
-                    by_origin[origin].append(found)
-        read_until = self._read_until(places) if by_family else {}
-        gone = []
-        # Those that content vouches for go first, and the older before the newer.
-        for name, place in sorted(untraced.items(), key=lambda item: (item[1].last_bytes is None, item[1].modified)):
-            archives = by_origin[compressed.family(place.path)] or by_origin[place.path]
-            if archive := self._ledger.archive_of(place, archives):
-                self._missing.pop(name, None)
-                identity = identity_of(archive.status)
-                self._follow(
-                    name,
-                    msgspec.structs.replace(place, path=archive.path, identity=identity, packed=True),
-                    matched=False,
-                )
-            elif (
-                place in moved
-                and (place.offset or place.modified)
-                and not self._ledger.was_copied_early(place, archives)
-            ):
-                gone.append(place)
-                if name not in self._missing:
-                    self._ledger.finish(place)  # its archive may yet turn up
-        for place in {place.path: place for place in moved if place.glob in self._globs}.values():
-            if place.path not in by_family:
+    def _let_go(self, matches: Mapping[Identity, Found]) -> None:
+        for name, log in list(self.logs.items()):
+            if isinstance(log, Archive) and (cause := log.take_loss(self._rotate_wait)):
+                self.new_losses.append((log.place, cause))
+            if log.place.identity in matches and not log.place.packed:
                 continue
-            unread = not place.offset and place.modified
-            since = place.modified - 1 if unread else read_until[compressed.family(place.path)]
-            later = [found for found in by_family[place.path] if found.status.st_mtime_ns > since]
-            if self._add_archives(place, later, by_origin[place.path]) and unread and place in gone:
-                gone.remove(place)
-            if self._resumed and not all(map(compressed.is_gzip, later)):
-                if place not in gone:
-                    gone.append(place)
-                self._newest = max(self._newest, later[-1].status.st_mtime_ns)  # to say so only once
-        self.new_losses += [
-            (place, "it was deleted, emptied, moved away or compressed, and no plain or gzip file continues it")
-            for place in gone
-        ]
+            if log.place.glob not in self._globs:
+                self.logs.pop(name).close()
+            elif log.ending and name not in self.logs.waiting:
+                self.logs.pop(name).close()
+                self._ledger.finish(replace(log.place, modified=log.read_at[1]) if log.read_at else log.place)
 
-    def _read_until(self, moved: Iterable[Place]) -> dict[bytes, int]:
-        """For each log, the time after which an archive can be of a generation that was never seen."""
-        latest: dict[bytes, int] = defaultdict(int)
+    def _awaited(self, matches: Mapping[Identity, Found]) -> set[str]:
+        """The last rotation of each log that is still empty: its writer may not have reopened it."""
+        rotated = {
+            name: log.place
+            for name, log in self.logs.items()
+            if log.place.identity not in matches and not log.place.packed
+        }
+        if not rotated:
+            return set()
+        sizes = {found.path: found.status.st_size for found in matches.values()}
+        empty = {path for path in (*sizes, *self._globs.values()) if not sizes.get(path)}
+        in_order = sorted(rotated, key=lambda name: rotated[name].modified)
+        last = {self._names.family(rotated[name].path): name for name in in_order}
+        return {name for family, name in last.items() if family in empty or rotated[name].path in empty}
+
+    def _follow_rotations(self, seen: Inspection, matches: Mapping[Identity, Found]) -> None:
+        unwatched = self._scanned_at is None or time.monotonic() - self._scanned_at > UNWATCHED_SECONDS
+        known = [log.place for log in self.logs.values()]
+        staying = (log.place.identity for name, log in self.logs.items() if name not in seen.displaced)
+        since = min([self._newest, *(place.modified for place in known if place.modified)])
+        around = Surroundings(self._names, matches, staying, since)
+        tracer = Tracer(around, self._ledger, known)
+        for name, found in seen.changed.items():
+            place = self.logs[name].place
+            if (unwatched or found.status.st_size == place.offset) and tracer.was_refilled(place, found):
+                seen.displaced[name] = place
+                around.release(found)
+        for name in seen.displaced:
+            self.logs.pop(name).close()
+        for place in seen.renamed:
+            tracer.note_rename(place)
+
+        newcomers = [Place(found.path, found.identity, found.glob or 0) for found in around.free(matches.values())]
+        gone = seen.displaced | {name: self._as_far_as_known(name) for name in seen.deleted}
+        missing = self._missing if newcomers else {}
+        moved = [*seen.moved, *missing.values(), *self._unread, *newcomers]
+        moved += self._absent(matches) if unwatched else ()
+        leads, reopened = tracer.successors(gone | missing, moved)
+        for name, lead in leads.items():
+            self._go_on(name, lead, deleted=seen.deleted.get(name))
+        later = {
+            log.path: tracer.generations(log, self._globs[log.glob], horizon)
+            for log, horizon in self._horizons(moved, matches).items()
+        }
+        for found, place in itertools.chain(reopened, *later.values()):
+            self.logs.add(place, matched=found.glob is not None)
+        self._add(around.free(matches.values()))
         for place in moved:
-            family = compressed.family(place.path)
-            latest[family] = max(
-                latest[family], place.modified, *(old.modified for old in self._ledger.finished_of(place))
-            )
-        least = self._resumed.newest if self._resumed else 0
-        return {family: max(modified, least) or self._newest for family, modified in latest.items()}
+            if place.glob in self._new_globs:
+                tracer.pass_over_history(place)
+        for name, place in gone.items():
+            if name not in leads:
+                others_came = bool(later.get(place.path)) and not tracer.logs_after(place)
+                self._give_up(name, place, others_came=others_came, may_return=around.is_empty(place.path))
 
-    def _add_archives(self, place: Place, later: Iterable[Found], every: Sequence[Found]) -> bool:
-        new = self._ledger.unread(place, list(filter(compressed.is_gzip, later)), every)
-        for found in new:
-            self._follow(next(self._names), start_of(found, place.glob, packed=True), matched=False)
-        return bool(new)
+    def _absent(self, matches: Mapping[Identity, Found]) -> list[Place]:
+        """Logs that are named outright and are not there. One may have come and been rotated."""
+        keys = self._globs.keys() - {found.glob for found in matches.values()}
+        return [Place(self._globs[key], (0, 0), key) for key in keys if not glob.has_magic(self._globs[key])]
 
-    def _note_losses(self, archive: Archive) -> None:
-        if archive.gap:
-            archive.gap = False
-            self.new_losses.append((archive.place, "the archive does not go on from what was read of its log"))
-        unchanged = archive.file and archive.read_at == stamp_of(os.fstat(archive.file.fileno()))
-        if archive.damaged and unchanged and time.monotonic() - archive.active_at > self._rotate_wait:
-            archive.ending = True
-            self.new_losses.append((archive.place, "the archive is corrupt or cut short"))
+    def _as_far_as_known(self, name: str) -> Place:
+        """A deleted log that is yet to be read can be known by its content all the same."""
+        log = self.logs[name]
+        if not log.place.offset:
+            with suppress(OSError), log.opened() as file:
+                start = replace(log.place, modified=os.fstat(file.fileno()).st_mtime_ns)
+                return log_file.after_last_line(file, start, self.logs.max_line)
+        return log.place
+
+    def _horizons(self, moved: Iterable[Place], matches: Mapping[Identity, Found]) -> dict[Place, int]:
+        """For each log, the time after which a rotated file can be a generation that was never read."""
+        families = defaultdict(list)
+        for place in moved:
+            if place.glob in self._globs and place.glob not in self._new_globs:
+                families[self._names.family(place.path)].append(place)
+        paths = {*self._globs.values(), *(found.path for found in matches.values())} if families else set()
+        horizons: dict[Place, int] = {}
+        for family, places in families.items():
+            read = [*self._ledger.finished_of(family), *(place for place in places if place.offset)]
+            least = self._newest if self._scanned_at is None or not read else 0
+            horizon = max([least, *(place.modified for place in read)])
+            horizon = min([horizon, *(place.modified - 1 for place in places if place.modified and not place.offset)])
+            logs = {family if family in paths else place.path: place.glob for place in places}
+            horizons |= {Place(path, (0, 0), key): horizon for path, key in logs.items()}
+        return horizons
+
+    def _go_on(self, name: str, lead: Lead, *, deleted: Place | None) -> None:
+        found, place = lead
+        if deleted and not content.is_readable(found):
+            self._ledger.note_backup(found)  # the open file has the same lines
+            return
+        if deleted and not deleted.offset:
+            place = found.start(place.glob)
+        self._missing.pop(name, None)
+        self.logs.add(place, matched=found.glob is not None, name=name)
+
+    def _give_up(self, name: str, place: Place, *, others_came: bool, may_return: bool) -> None:
+        if name in self.logs:  # still open, so it is read to its end
+            if others_came and place.offset:
+                self.new_losses.append((place, "it was deleted, and so may later rotations have been"))
+            return
+        if place.offset or (place.modified and not others_came):
+            self.new_losses.append((place, "it was deleted, emptied or moved away, and no file continues it"))
+        if may_return:
+            self._missing[name] = place
+        elif place.offset:
+            # Its archive may yet turn up, and even with this very time may hold more than was read.
+            self._ledger.finish(replace(place, modified=place.modified - 1))
 
     def _add(self, files: Iterable[Found]) -> None:
-        by_path = {log.place.path: log for log in self._logs.values() if log.matched}
-        for found in sorted(files, key=lambda found: (found.status.st_mtime_ns, found.path)):
-            place = start_of(found, found.glob or 0)
-            if found.glob in self._at_end:
-                place = msgspec.structs.replace(place, offset=found.status.st_size)  # in case it is unreadable
+        by_path = {log.place.path: log for log in self.logs.values() if log.matched}
+        for found in sorted(files, key=lambda found: (found.modified, found.path)):
+            place = found.start(found.glob or 0)
+            if self._from_end and found.glob in self._new_globs:
+                place = replace(place, offset=found.status.st_size)  # in case it is unreadable
                 with suppress(OSError), open_to_read(found.path) as file:
-                    place = log_file.after_last_line(file, msgspec.structs.replace(place, offset=0), self._max_line)
-            elif any(is_copy(found, by_path[origin]) for origin in origins(found.path) if origin in by_path):
+                    place = log_file.after_last_line(file, replace(place, offset=0), self.logs.max_line)
+            elif any(_is_early_copy(found, by_path[origin]) for origin in origins(found.path) if origin in by_path):
                 continue
-            by_path[found.path] = self._follow(next(self._names), place, matched=True)
-
-    def _pass_over_history(self, new_globs: Container[int]) -> None:
-        """Rotations from before a glob was first used stay unread when they are compressed."""
-        paths = {log.place.path for log in self._logs.values() if log.place.glob in new_globs}
-        for folder in set(map(os.path.dirname, paths)):
-            for found in sorted(files_in(folder), key=lambda found: found.status.st_mtime_ns):
-                if found.path not in paths and without_number(found.path) in paths:
-                    with suppress(OSError), open_to_read(found.path) as file:
-                        self._ledger.finish(log_file.after_last_line(file, start_of(found, 0), self._max_line))
-
-    def _add_missed_rotations(self, saved: Saved, displaced: Container[str]) -> None:
-        """After several rotations with the agent down, there are files between the old log and the present one."""
-        rotated = {
-            place.path: place
-            for name, place in saved.files.items()
-            if place.glob in self._globs and (name in displaced or not place.offset)
-        }
-        followed = {log.place.identity for log in self._logs.values()}
-        by_path = {log.place.path: log for log in self._logs.values() if log.matched}
-        for folder in set(map(os.path.dirname, rotated)):
-            for found in sorted(files_in(folder), key=lambda found: found.status.st_mtime_ns):
-                old = rotated.get(without_number(found.path))
-                identity = identity_of(found.status)
-                if old is None or identity in followed or found.status.st_mtime_ns <= saved.newest:
-                    continue
-                present = by_path.get(old.path)
-                is_backup = present is not None and is_copy(found, present)
-                if not is_backup and not place_in(found, old, self._max_line, as_copy=True):
-                    self._follow(next(self._names), start_of(found, old.glob), matched=False)
-
-    def _follow(self, name: str, place: Place, *, matched: bool) -> LogFile:
-        log = self._logs[name] = _log_at(place)
-        log.matched, log.keep_open = matched, not matched or len(self._logs) <= MAX_OPEN_FILES
-        with self._noting_faults(place.path), log.opened():
-            pass  # before it can be renamed or deleted
-        return log
-
-    @contextmanager
-    def _noting_faults(self, path: bytes) -> Iterator[None]:
-        """A file that can't be read is named once, and tried again at each scan."""
-        try:
-            yield
-        except FileNotFoundError:
-            pass  # the next scan finds out where it went
-        except OSError as error:
-            fault = f"can't read {path.decode(errors='replace')}: {error.strerror}"
-            if len(self._faults) > MAX_FILES:
-                self._faults.clear()
-            if self._faults.get(path) != fault:
-                self._faults[path] = fault
-                self.new_faults.append(fault)
+            by_path[found.path] = self.logs.add(place, matched=True)
 
 
-def _log_at(place: Place) -> LogFile:
-    return Archive(place) if place.packed else LogFile(place)
+def _is_early_copy(found: Found, log: LogFile) -> bool:
+    """A copy that is made for rotation waits, unread, until the log is truncated and it takes over."""
+    try:
+        with open_to_read(found.path) as copy, log.opened() as original:
+            size = found.status.st_size
+            alike = log_file.bytes_before(copy, size) == log_file.bytes_before(original, size)
+            return alike or not log_file.holds(original, log.place)
+    except OSError:
+        return False

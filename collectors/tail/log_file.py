@@ -34,7 +34,7 @@ class Place(msgspec.Struct, array_like=True, frozen=True):
     last_bytes: int | None = None
     in_long_line: bool = False
     packed: bool = False
-    """The file is a gzip archive."""
+    """The file is compressed."""
 
 
 class Piece(NamedTuple):
@@ -78,15 +78,11 @@ def bytes_before(file: FileIO, offset: int) -> bytes:
     return os.pread(file.fileno(), offset - start, start)
 
 
-def starts_like(file: FileIO, place: Place) -> bool:
-    return first_line(os.pread(file.fileno(), SAMPLE_BYTES, 0), place.offset) == place.first_line
-
-
 def holds(file: FileIO, place: Place) -> bool:
     """Whether the file has what was read up to this place."""
     if place.last_bytes is None:
         return os.fstat(file.fileno()).st_size >= place.offset
-    return crc32(bytes_before(file, place.offset)) == place.last_bytes and starts_like(file, place)
+    return fits(place, os.pread(file.fileno(), SAMPLE_BYTES, 0), bytes_before(file, place.offset))
 
 
 def fits(place: Place, head: bytes, before: bytes) -> bool:
@@ -104,7 +100,7 @@ def after_last_line(file: FileIO, place: Place, max_line: int) -> Place:
     end = _after_line_end(os.pread(file.fileno(), size - start, start), 0, max_line)
     offset = start + end
     place = msgspec.structs.replace(place, in_long_line=start > 0 and not end)
-    return _moved(place, offset, os.pread(file.fileno(), SAMPLE_BYTES, 0), bytes_before(file, offset))
+    return moved(place, offset, os.pread(file.fileno(), SAMPLE_BYTES, 0), bytes_before(file, offset))
 
 
 class LogFile:
@@ -181,12 +177,14 @@ class LogFile:
                 lines, end = data[at:], len(data)
             else:
                 break
-            place = _moved(place, start + end, head, data[max(0, end - SAMPLE_BYTES) : end])
+            place = moved(place, start + end, head, data[max(0, end - SAMPLE_BYTES) : end])
             place = msgspec.structs.replace(place, in_long_line=in_long_line)
             pieces.append(Piece(lines, too_long, place))
             at = end
+        if place.offset:
+            self.place = place
         if pieces:
-            self.place, self.active_at = place, time.monotonic()
+            self.active_at = time.monotonic()
         more = more and bool(pieces)
         self.read_at = None if more else stamp_of(status)
         return pieces, more
@@ -202,7 +200,7 @@ def first_line(head: bytes, offset: int) -> int:
     return crc32(head[:offset].partition(b"\n")[0])
 
 
-def _moved(place: Place, offset: int, head: bytes, before: bytes) -> Place:
+def moved(place: Place, offset: int, head: bytes, before: bytes) -> Place:
     if not offset:
         return place
     return msgspec.structs.replace(place, offset=offset, first_line=first_line(head, offset), last_bytes=crc32(before))

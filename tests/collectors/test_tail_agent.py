@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 
 from support.collecting import tags
+from support.plugins import collector
 from support.programs import program
 from support.waiting import wait_for
 from support.web_servers import nginx
@@ -175,3 +176,26 @@ def test_archives_are_read_once_across_kills_and_further_rotations(make_agent, s
     wait_for(lambda: sqlite.sums()["lines"] >= written, 90, sqlite.sums)
     assert agent.stop() == 0
     assert sqlite.sums() == {"lines": written, "sum": written * (written + 1) // 2}
+
+
+@pytest.mark.parametrize("method", ["create", "copytruncate"])
+def test_a_stopped_agent_catches_up_on_generations_with_the_same_lines(start_agent, sqlite, tmp_path, method):
+    log, rules = tmp_path / "app.log", tmp_path / "logrotate.conf"
+    rules.write_text(f"{log} {{\nrotate 9\n{method}\n}}\n")
+    rules.chmod(0o644)
+    agent = start_agent(sqlite.sink, collector("tail", files=[str(log)], format="events"))
+
+    def write():
+        with log.open("a") as file:
+            file.write('{"key": "jobs"}\n' * 5)
+
+    write()
+    wait_for(lambda: sqlite.sums().get("jobs") == 5)
+    agent.process.send_signal(signal.SIGSTOP)
+    for _ in range(4):
+        subprocess.run([program("logrotate", "logrotate"), "-f", "-s", tmp_path / "state", rules], check=True)
+        write()
+    agent.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: sqlite.sums()["jobs"] >= 25, what=sqlite.sums)
+    assert agent.stop() == 0
+    assert sqlite.sums() == {"jobs": 25}

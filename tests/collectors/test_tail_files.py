@@ -1,20 +1,26 @@
 """Each line counts once, whatever happens to its file."""
 
+import bz2
 import gzip
+import io
 import itertools
+import lzma
 import os
 import random
 import shutil
 import subprocess
+import sys
 import threading
 import time
+import zipfile
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from structlog.testing import capture_logs
 
-from spystats.collectors.tail import Tail, archive, follower
+from spystats.collectors.tail import Tail, archive, followed, follower
 from spystats.sdk import SpystatsError
 from spystats.sdk.errors import explain
 from support.programs import program
@@ -35,6 +41,11 @@ class Logs:
         names = [f"n{next(self._numbers)}" for _ in range(count)]
         self.written.update(names)
         return "".join(f"line {name}\n" for name in names)
+
+    def repeat(self, *names):
+        """Lines that nothing tells from those of another day."""
+        self.written.update(names)
+        self.append("".join(f"line {name}\n" for name in names))
 
     def write(self, count=3, path=None):
         self.append(self.lines(count), path)
@@ -74,7 +85,12 @@ class Logs:
 
     def open_files(self):
         links = (Path(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd"))
-        return [link for link in links if link.exists() and str(self.folder) in os.readlink(link)]
+        return [link for link in links if link.exists() and not link.is_dir() and str(self.folder) in os.readlink(link)]
+
+    def let_go(self):
+        """Until only the log is open and, while that is empty, its last plain rotation."""
+        most = 1 if self.log.exists() and self.log.stat().st_size else 2
+        self.tail.wait_until(lambda: len(self.open_files()) <= most)
 
     def _collect(self):
         for row in self.tail.rows(allow_rejected=True):
@@ -225,7 +241,7 @@ def test_several_rotations_while_the_agent_is_down_lose_nothing(logs, method, li
     for _ in range(2):
         logs.start(rotate_wait="10ms")
         logs.check()
-        logs.tail.wait_until(lambda: len(logs.open_files()) == 1)
+        logs.let_go()
         logs.stop()
         rotate("app.log-20270104")
 
@@ -309,7 +325,9 @@ def test_a_rotated_file_is_closed_once_it_is_silent(logs):
     logs.start(rotate_wait="10ms")
     logs.write()
     logs.log.rename(logs.folder / "app.log.1")
-    logs.tail.wait_until(lambda: not logs.open_files())
+    logs.write()
+    logs.check()
+    logs.let_go()
     logs.check()
 
 
@@ -367,7 +385,7 @@ def test_links_count_once_and_what_is_no_log_is_passed_over(logs):
     (logs.folder / "dangling").symlink_to("nothing")
     (logs.folder / "hard").hardlink_to(logs.log)
     (logs.folder / "folder").mkdir()
-    (logs.folder / "app.log.2.gz").write_bytes(gzip.compress(b"\nline packed\n", 0))
+    (logs.folder / "other.gz").write_bytes(gzip.compress(b"\nline packed\n", 0))
     os.mkfifo(logs.folder / "pipe")
     logs.check()
 
@@ -383,18 +401,18 @@ def test_a_name_with_brackets_or_odd_bytes_is_followed(logs):
 
 
 def test_many_files_are_followed_with_few_held_open(logs, monkeypatch):
-    monkeypatch.setattr(follower, "MAX_OPEN_FILES", 10)
+    monkeypatch.setattr(followed, "MAX_OPEN_FILES", 10)
     paths = [logs.folder / f"f{number}.log" for number in range(30)]
     logs.start("*.log")
     for _ in range(2):
         for path in paths:
             logs.write(1, path)
         logs.check()
-        assert len(logs.open_files()) <= follower.MAX_OPEN_FILES
+        assert len(logs.open_files()) <= followed.MAX_OPEN_FILES
 
 
 def test_too_many_files_are_refused(logs):
-    for number in range(follower.MAX_FILES + 1):
+    for number in range(followed.MAX_FILES + 1):
         (logs.folder / f"f{number}.log").touch()
     with pytest.raises((SpystatsError, ExceptionGroup)) as refusal:
         logs.start("*.log")
@@ -493,33 +511,7 @@ def test_lines_compressed_while_the_agent_is_down_count_once(logs, method, lines
         logs.start(rotate_wait="10ms")
         logs.check()
         assert lost(logs) == 0
-        logs.tail.wait_until(lambda: len(logs.open_files()) == 1)
-
-
-@pytest.mark.parametrize("method", ["create", "copytruncate"])
-@pytest.mark.parametrize("empty", [False, True])
-def test_lines_compressed_between_two_polls_count_once(started, method, empty, monkeypatch):
-    if empty:
-        logrotate(started, method)
-        started.check()
-    scan, turn = follower.Follower.scan, threading.Lock()
-    waiting = threading.Event()
-
-    def held_scan(self):
-        while not turn.acquire(timeout=0.01):
-            waiting.set()
-        turn.release()
-        scan(self)
-
-    monkeypatch.setattr(follower.Follower, "scan", held_scan)
-    with turn:
-        started.tail.wait_until(waiting.is_set)
-        for _ in range(3):
-            started.write()
-            logrotate(started, method)
-        started.write()
-    started.check()
-    assert lost(started) == 0
+        logs.let_go()
 
 
 def test_generations_with_the_same_heading_are_told_apart(logs):
@@ -545,7 +537,7 @@ def test_a_generation_with_only_its_heading_does_not_hide_the_next(logs):
     logs.append("heading\n")
     logs.write()
     logs.check()
-    logs.tail.wait_until(lambda: len(logs.open_files()) == 1)
+    logs.let_go()
     logs.check()
     logs.stop()
     logs.write()
@@ -651,11 +643,11 @@ def test_a_damaged_archive_is_reported_and_costs_only_itself(started, damage):
     ]
 
 
-@pytest.mark.parametrize("fate", ["xz", "xz when empty", "deleted"])
-def test_a_log_that_nothing_continues_is_reported_once(logs, fate):
+@pytest.mark.parametrize("fate", ["lz4", "lz4 when empty", "deleted"])
+def test_a_log_that_nothing_continues_is_reported_once(logs, fate, monkeypatch):
     logs.write(0)
     logs.start()
-    logs.write(0 if fate == "xz when empty" else 3)
+    logs.write(0 if fate == "lz4 when empty" else 3)
     logs.check()
     logs.stop()
     tick(logs)
@@ -663,12 +655,14 @@ def test_a_log_that_nothing_continues_is_reported_once(logs, fate):
     if fate == "deleted":
         logs.log.write_text("")
     else:
-        logrotate(logs, "create", f"compresscmd {program('xz', 'xz-utils')}", "compressext .xz")
+        monkeypatch.setitem(sys.modules, "lz4.frame", None)  # in case it is installed
+        logrotate(logs, "create", f"compresscmd {program('lz4', 'lz4')}", "compressext .lz4")
+    named = str(logs.log) if fate == "deleted" else f"{logs.log}.1.lz4"
     for losses in (1, 0):
         with capture_logs() as logged:
             logs.start()
             logs.check()
-        assert [(event["event"], event["file"]) for event in logged] == [("lines may be lost", str(logs.log))] * losses
+        assert [(event["event"], event["file"]) for event in logged] == [("lines may be lost", named)] * losses
         assert lost(logs) == losses
         logs.stop()
 
@@ -693,4 +687,262 @@ def test_any_run_of_compressing_rotations_and_restarts_counts_each_line_once(log
             logrotate(logs, action, "delaycompress" if seed % 2 else "")
     if down:
         logs.start()
+    logs.check()
+
+
+@pytest.fixture(params=["stalled", "down"])
+def unwatched(request, logs, monkeypatch):
+    """A block in which the agent does not look at the files."""
+    scan, turn, waiting = follower.Follower.scan, threading.Lock(), threading.Event()
+
+    def held_scan(self):
+        while not turn.acquire(timeout=0.01):
+            waiting.set()
+        turn.release()
+        scan(self)
+
+    @contextmanager
+    def stalled():
+        waiting.clear()
+        with turn:
+            logs.tail.wait_until(waiting.is_set)
+            tick(logs)
+            yield
+
+    @contextmanager
+    def down():
+        logs.stop()
+        tick(logs)
+        yield
+        logs.start(rotate_wait="10ms")
+
+    monkeypatch.setattr(follower.Follower, "scan", held_scan)
+    monkeypatch.setattr(follower, "UNWATCHED_SECONDS", 0.005)
+    return stalled if request.param == "stalled" else down
+
+
+METHODS = [f"{move}\n{then}" for move in ("create", "copytruncate") for then in ("nocompress", "", "delaycompress")]
+
+
+@pytest.mark.parametrize("method", [*METHODS, "nocreate\nnocompress"])
+@pytest.mark.parametrize("lines_before", [0, 3])
+def test_rotations_that_nobody_watched_lose_nothing(logs, unwatched, method, lines_before):
+    logs.write(0)
+    logs.start(rotate_wait="10ms")
+    logs.write(lines_before)
+    logs.check()
+    for _ in range(3):
+        with unwatched():
+            for _ in range(4):
+                logs.write()
+                logrotate(logs, method)
+            if lines_before:
+                logs.write()
+        logs.check()
+        assert lost(logs) == 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("glob", ["app.log", "app.log*"])
+@pytest.mark.parametrize(
+    "days",
+    [[["ok"] * 3] * 5, [["step1", "step2"]] * 5, [["begin", "end"] * runs for runs in (2, 3, 1, 2, 4)]],
+    ids=["one line", "one run", "several runs"],
+)
+def test_generations_with_the_same_lines_all_count(logs, unwatched, method, glob, days):
+    logs.write(0)
+    logs.start(glob, rotate_wait="10ms")
+    logs.repeat(*days[0])
+    logs.check()
+    for _ in range(2):
+        with unwatched():
+            for day in days[1:]:
+                logrotate(logs, method)
+                logs.repeat(*day)
+                tick(logs)
+        logs.check()
+        assert lost(logs) == 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_generations_with_the_same_lines_all_count_when_old_ones_are_deleted(logs, unwatched, method):
+    logs.write(0)
+    logs.start(rotate_wait="10ms")
+    for rotations in (1, 1, 2, 2, 1, 2):
+        with unwatched():
+            for _ in range(rotations):
+                logrotate(logs, method, "rotate 2")
+                logs.repeat("ok", "ok")
+                tick(logs)
+        logs.check()
+
+
+def test_a_log_with_the_same_lines_is_not_read_again_for_being_touched_or_backed_up(logs):
+    logs.start()
+    logs.repeat("ok", "ok")
+    logs.check()
+    for change in (logs.log.touch, lambda: shutil.copy(logs.log, f"{logs.log}.1"), lambda: logs.repeat("ok")):
+        tick(logs)
+        change()
+        logs.check()
+
+
+def test_a_backup_of_a_log_with_times_is_never_a_generation(logs, unwatched):
+    logs.start()
+    logs.append("2027-01-04 10:00:00 started\n")
+    logs.check()
+    with unwatched():
+        logs.repeat("ok", "ok")
+        tick(logs)
+        shutil.copy(logs.log, f"{logs.log}-20270104")
+        pack(logs)
+    logs.check()
+
+
+def test_generations_that_were_deleted_unread_are_reported(logs, unwatched):
+    logs.start()
+    logs.write()
+    logs.check()
+    with unwatched():
+        for _ in range(3):
+            logrotate(logs, "create", "rotate 1")
+            logs.append("other\n")
+    logs.check()
+    assert lost(logs) == 1
+
+
+@pytest.mark.parametrize("program_name", ["xz", "bzip2", "zstd"])
+def test_other_compressors_are_read(logs, unwatched, program_name):
+    package, suffix = {"xz": ("xz-utils", "xz"), "bzip2": ("bzip2", "bz2"), "zstd": ("zstd", "zst")}[program_name]
+    if suffix == "zst":
+        pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    logs.start(rotate_wait="10ms")
+    logs.write()
+    logs.check()
+    for _ in range(2):
+        with unwatched():
+            for _ in range(3):
+                logs.write()
+                logrotate(logs, "create", f"compresscmd {program(program_name, package)}", f"compressext .{suffix}")
+        logs.check()
+        assert lost(logs) == 0
+
+
+def zipped(content):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("app.log", content)
+    return packed.getvalue()
+
+
+PACKERS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zip": zipped, ".log": bytes}
+
+
+def roll(logs, name):
+    """As log4j does."""
+    path = logs.folder / name
+    path.parent.mkdir(exist_ok=True)
+    tick(logs)
+    if path.suffix == ".log":
+        logs.log.rename(path)
+    else:
+        path.write_bytes(PACKERS[path.suffix](logs.log.read_bytes()))
+        logs.log.unlink()
+    logs.log.touch()
+    tick(logs)
+
+
+@pytest.mark.parametrize(
+    ("name", "rotated"),
+    [
+        ("latest.log", "2027-01-04-{}.log.gz"),
+        ("app.log", "app-2027-01-04-{}.log.bz2"),
+        ("app.log", "app.2027-01-04.{}.log.zip"),
+        ("app.log", "app-2027-01-04T10-00-0{}.000.log"),
+        ("app.log", "app-{}.log.xz"),
+        ("app.log", "app.{}.log"),
+        ("server.log", "day{}.log.gz"),
+        ("app.log", "2027-0{0}/app-0{0}-04-2027-1.log.gz"),
+        ("app.log", "old/app-{}.log"),
+    ],
+)
+def test_rotations_under_other_names_are_read_and_other_logs_are_not(logs, unwatched, name, rotated):
+    logs.log, numbers = logs.folder / name, itertools.count(1)
+    logs.append("line history\n")
+    roll(logs, rotated.format(0))
+    logs.start(name, rotate_wait="10ms")
+    logs.write()
+    logs.check()
+    for _ in range(2):  # the second time, nothing was read that could vouch for a file
+        with unwatched():
+            for number in itertools.islice(numbers, 3):
+                logs.write()
+                roll(logs, rotated.format(number))
+                (logs.folder / "debug.log").write_text("line foreign\n")
+                (logs.folder / f"debug-{number}.log.gz").write_bytes(gzip.compress(b"line foreign\n"))
+        logs.check()
+        assert lost(logs) == 0
+
+
+def test_a_minecraft_log_that_was_never_read_is_found_in_its_archives(logs, unwatched):
+    logs.log = logs.folder / "latest.log"
+    logs.start("latest.log")
+    with unwatched():
+        for number in (1, 2):
+            logs.write()
+            roll(logs, f"2027-01-04-{number}.log.gz")
+    logs.check()
+
+
+def test_a_dated_log_that_came_and_was_compressed_unwatched_is_read(logs, unwatched):
+    logs.start("app-*.log")
+    logs.write(3, logs.folder / "app-2027-01-01.log")
+    logs.check()
+    with unwatched():
+        for day in (1, 2, 3):
+            logs.write(3, path := logs.folder / f"app-2027-01-0{day}.log")
+            subprocess.run(["gzip", path], check=True)
+            tick(logs)
+    logs.check()
+
+
+@pytest.mark.parametrize("suffix", [".bz2", ".xz", ".zip"])
+def test_other_archives_are_waited_for_while_half_written(started, suffix):
+    before = started.seen.copy()
+    started.stop()
+    started.write(20)
+    packed, path = PACKERS[suffix](started.log.read_bytes()), started.folder / f"app.log.1{suffix}"
+    path.write_bytes(packed[:-9])
+    started.log.unlink()
+    started.start()
+    assert started.settle() == before
+    started.append(packed[-9:], path)
+    started.check()
+    assert lost(started) == 0
+
+
+def test_a_renamed_log_is_followed_until_its_writer_moves_on(logs):
+    logs.start(rotate_wait="1ms")
+    with logs.log.open("a", buffering=1) as writer:
+        writer.write(logs.lines(3))
+        logs.check()
+        logrotate(logs, "create", "nocompress")
+        for _ in range(3):
+            tick(logs)
+            logs.check()
+        writer.write(logs.lines(3))
+        logs.check()
+    logs.write()
+    logs.let_go()
+
+
+def test_late_lines_in_a_log_that_was_let_go_are_read_at_the_next_rotation(logs):
+    logs.start(rotate_wait="1ms")
+    logs.write()
+    logs.check()
+    logrotate(logs, "create", "delaycompress")
+    logs.write()
+    logs.check()
+    logs.let_go()
+    logs.write(2, logs.folder / "app.log.1")
+    logrotate(logs, "create", "delaycompress")
     logs.check()
