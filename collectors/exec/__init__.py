@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spystats.collectors.common.recording import breathe
 from spystats.collectors.exec import child
-from spystats.sdk import ByteSize, ConfigError, Recorder, Sampler, Secret, SpystatsError
+from spystats.sdk import ByteSize, ConfigError, Recorder, Sampler, Secret, Settings, SpystatsError
 from spystats.sdk.events import Document, record_documents, split_documents
 from spystats.sdk.settings import without_secrets
 from spystats.sdk.statsd import SignedGauges, StatsdReader
@@ -19,6 +19,11 @@ _RECORDING_SECONDS = 30
 _SPANS_LINES = re.compile(rb"\s*(?:\[\s*[{\]]|\{\s*\n)")
 _JSON_LINE = re.compile(rb"^[ \t]*\{.*", re.MULTILINE)
 _URL_LOGIN = re.compile(r"(?<=://)\S*@")
+_SECRET_NAME = re.compile("PASS|_PWD|TOKEN|SECRET|KEY|CREDENTIAL", re.IGNORECASE)
+
+
+class _Secrets(Settings):
+    values: list[Secret]
 
 
 class Exec(Sampler):
@@ -61,9 +66,14 @@ class Exec(Sampler):
         else:
             await self._record_lines(output, out)
         if ended.fault:
-            complaint = _URL_LOGIN.sub("***@", without_secrets(ended.stderr.decode(errors="replace"), self))
-            complaint = " ".join(complaint.split())[-300:]
+            complaint = self._fit_to_show(ended.stderr.decode(errors="replace"))
             raise SpystatsError(f"the command {ended.fault}{': ' if complaint else ''}{complaint}")
+
+    def _fit_to_show(self, complaint: str) -> str:
+        """The command also has the agent's variables, and `${VAR}` may have put one among its arguments."""
+        inherited = [Secret(value) for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+        complaint = without_secrets(complaint, _Secrets(values=[*inherited, *self.env.values()]))
+        return " ".join(_URL_LOGIN.sub("***@", complaint).split())[-300:]
 
     async def _record_lines(self, output: bytes, out: Recorder) -> None:
         with closing(StatsdReader(out, signed_gauges=self.signed_gauges)) as reader:

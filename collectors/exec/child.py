@@ -1,18 +1,21 @@
 """Running a program so that nothing of it outlives the run."""
 
 import asyncio
-import os
-import signal
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from subprocess import DEVNULL
+from subprocess import DEVNULL, PIPE, Popen
 from typing import NamedTuple
+from uuid import uuid4
 
 import psutil
 
+from spystats.collectors.exec import leftovers
+
 _STDERR_BYTES = 4096
 _LINGER_SECONDS = 1
+_GUARD = 'read leader; read never; exec "$@" "$leader"'
 
 
 class Ended(NamedTuple):
@@ -51,25 +54,29 @@ class _Pipes(asyncio.SubprocessProtocol):
 async def run(
     command: Sequence[str], *, env: Mapping[str, str], directory: Path, timeout: float, max_output: int
 ) -> Ended:
-    starting = asyncio.ensure_future(
-        asyncio.get_running_loop().subprocess_exec(
-            lambda: _Pipes(max_output), *command, stdin=DEVNULL, env=env, cwd=directory, start_new_session=True
+    mark, older = uuid4().hex, frozenset(psutil.pids())
+    env = {**env, leftovers.MARK: mark}
+    with _guard(mark) as tell_guard:
+        starting = asyncio.ensure_future(
+            asyncio.get_running_loop().subprocess_exec(
+                lambda: _Pipes(max_output), *command, stdin=DEVNULL, env=env, cwd=directory, start_new_session=True
+            )
         )
-    )
-    try:
-        # If the start itself were cancelled, asyncio would kill the program but not its children.
-        transport, pipes = await asyncio.shield(starting)
-        await _wait(pipes.over, timeout)
-        status = transport.get_returncode()
-        if status is not None:
-            await _wait(pipes.closed, _LINGER_SECONDS)  # a background job may hold the pipes open
-    finally:
-        transport, pipes = await starting
-        _kill_all(transport.get_pid(), leader_lives=transport.get_returncode() is None)
         try:
-            await _wait(pipes.closed, _LINGER_SECONDS)
+            # If the start itself were cancelled, asyncio would kill the program but not its children.
+            transport, pipes = await asyncio.shield(starting)
+            tell_guard(transport.get_pid())
+            await _wait(pipes.over, timeout)
+            status = transport.get_returncode()
+            if status is not None:
+                await _wait(pipes.closed, _LINGER_SECONDS)  # a background job may hold the pipes open
         finally:
-            transport.close()
+            transport, pipes = await starting
+            leftovers.kill_all(mark, transport.get_pid(), older)
+            try:
+                await _wait(pipes.closed, _LINGER_SECONDS)
+            finally:
+                transport.close()
     fault: str | None
     if pipes.overflowed:
         fault = f"printed more than {max_output} bytes"
@@ -88,15 +95,12 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
-def _kill_all(leader: int, *, leader_lives: bool) -> None:
-    """Its whole session, since `timeout` and others leave the process group, and descendants that left even that."""
-    doomed = []
-    if leader_lives:
-        with suppress(psutil.Error):
-            doomed = [child.pid for child in psutil.Process(leader).children(recursive=True)]
-    with suppress(OSError):
-        os.killpg(leader, signal.SIGKILL)
-    for pid in psutil.pids():
-        with suppress(OSError):
-            if pid in doomed or os.getsid(pid) == leader:
-                os.kill(pid, signal.SIGKILL)
+@contextmanager
+def _guard(mark: str) -> Iterator[Callable[[int], object]]:
+    """A shell that waits on a pipe, which closes however the agent dies. Yields a way to name the command to it."""
+    command = ["/bin/sh", "-c", _GUARD, "spystats-exec-guard", sys.executable, "-P", leftovers.__file__, mark]
+    with Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, bufsize=0, start_new_session=True) as guard:
+        try:
+            yield lambda leader: guard.stdin and guard.stdin.write(b"%d\n" % leader)
+        finally:
+            guard.kill()

@@ -9,6 +9,7 @@ import pytest
 from spystats.collectors.exec import Exec
 from spystats.sdk import SpystatsError
 from support.collecting import tags, values
+from support.plugins import collector
 from support.waiting import wait_for
 
 JOBS = {("jobs", tags(queue="é")): 3, "cold": -5}
@@ -66,6 +67,12 @@ def test_a_failing_command_is_reported_with_its_words_and_keeps_its_whole_lines(
     assert values(command.rows()) == {"done": 1}
 
 
+def test_the_agents_own_secrets_are_hidden_in_a_commands_words(running, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "hush-hush")
+    with pytest.raises(SpystatsError, match=r"status 1: \+ false -p\*\*\*$"):
+        running(Exec(command="set -x; false -p$DB_PASSWORD")).sample()
+
+
 def test_arguments_are_not_read_by_a_shell(running):
     assert values(running(Exec(command=["echo", "$HOME;*:1|c"])).sample()) == {"$HOME;*": 1}
 
@@ -103,8 +110,17 @@ def test_they_end_when_the_agent_stops(running, tmp_path, turns):
     wait_for(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
 
 
-def test_a_background_job_does_not_hold_up_the_run_or_outlive_it(running):
-    [row] = running(Exec(command="sleep 100 & echo pid:$!\\|g", timeout="10m")).sample()
+def test_they_end_when_the_agent_is_killed(start_agent, sqlite, tmp_path):
+    agent = start_agent(sqlite.sink, collector("exec", command=HANGS, directory=str(tmp_path), timeout="10m"))
+    wait_for((tmp_path / "pids").exists)
+    family = [process.pid for process in psutil.Process(agent.process.pid).children(recursive=True)]
+    agent.kill()
+    wait_for(lambda: all(map(is_gone, [*family, *(tmp_path / "pids").read_text().split()])), 10)
+
+
+@pytest.mark.parametrize("job", ["sleep 100", "setsid sleep 100", "env -i sleep 100"])
+def test_a_background_job_does_not_hold_up_the_run_or_outlive_it(running, job):
+    [row] = running(Exec(command=f"{job} & echo pid:$!\\|g", timeout="10m")).sample()
     wait_for(lambda: is_gone(row.numeric_value))
 
 
