@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spystats.agent.config_file import read_tables, with_variables
+from spystats.agent.config_file import NO_FILE, ConfigFile, read_file, with_variables
 from spystats.agent.discovery import Plugin, Registry
 from spystats.agent.settings import AgentSettings, DimensionSettings, HttpSettings
 from spystats.agent.specs import Spec
@@ -34,7 +34,7 @@ ENVIRONMENT = {
     "SPYSTATS_DB_PASSWORD": ("sink", "password"),
     "SPYSTATS_DB_PASSWORD_FILE": ("sink", "password_file"),
 }
-"""What configures an agent that has no file, with `SPYSTATS_STATSD` for the StatsD address."""
+"""They give what the file leaves out. With no file, `SPYSTATS_STATSD` is the StatsD address."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Config:
     sinks: list[Spec[Sink]]
     rollups: RollupSettings
     retention: list[RetentionRule]
+    file: ConfigFile = NO_FILE
 
     def first_sql_sink(self) -> tuple[str, Database]:
         """The name and pool of the sink that queries read."""
@@ -57,12 +58,15 @@ class Config:
 
 
 def load_config(path: Path | None) -> Config:
-    """Without a file: the system and statsd collectors and SQLite, adjusted by `ENVIRONMENT`."""
+    """Without a file: the system and statsd collectors and SQLite."""
     if path is None:
+        statsd = os.environ.get("SPYSTATS_STATSD") or "localhost:8125"
+        tables = {"collectors": [{"type": "system"}, {"type": "statsd", "udp": statsd, "tcp": statsd}]}
         with _located("the built-in configuration"):
-            return parse_config(_tables_from_environment(), Path.cwd(), "the built-in configuration")
+            return parse_config(_with_environment(tables), Path.cwd(), "the built-in configuration")
     with _located(str(path)):
-        return parse_config(read_tables(path), path.absolute().parent, str(path))
+        file = read_file(path)
+        return replace(parse_config(_with_environment(file.tables), path.absolute().parent, str(path)), file=file)
 
 
 def parse_config(tables: dict[str, Any], folder: Path, source: str) -> Config:
@@ -135,15 +139,19 @@ def _refuse_shared_destinations(sinks: list[Spec[Sink]]) -> None:
             raise ConfigError(f"{first.where} and {spec.where} both write to {destination}")
 
 
-def _tables_from_environment() -> dict[str, Any]:
-    tables: dict[str, Any] = {"agent": {}, "http": {}, "sink": {}}
+def _with_environment(written: dict[str, Any]) -> dict[str, Any]:
+    """The variables give what the tables leave out."""
+    given: dict[str, dict[str, Any]] = {"agent": {}, "http": {}, "sink": {}}
     for variable, (section, key) in ENVIRONMENT.items():
         if value := os.environ.get(variable):
-            tables[section][key] = FromEnvironment(value)
-    sink = tables.pop("sink")
-    if sink.get("url", "").startswith("sqlite:"):
+            given[section][key] = FromEnvironment(value)
+    tables, sink = dict(written), given.pop("sink")
+    for section, values in given.items():
+        if isinstance(table := tables.get(section, {}), dict):
+            named = {key.removesuffix("_file") for key in table}
+            tables[section] = table | {key: values[key] for key in values if key.removesuffix("_file") not in named}
+    if sink.get("url", "").startswith("sqlite:") and not tables.get("sinks"):
         tables["sinks"] = [{"type": "sqlite", "path": sqlite_path(sink["url"], Path.cwd())}]
-    elif sink:
+    elif sink and not tables.get("sinks"):
         tables["sinks"] = [{"type": "mysql", **sink}]
-    statsd = os.environ.get("SPYSTATS_STATSD") or "localhost:8125"
-    return {**tables, "collectors": [{"type": "system"}, {"type": "statsd", "udp": statsd, "tcp": statsd}]}
+    return tables

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli
 
@@ -15,13 +15,29 @@ _MAX_FILE_BYTES = 4 * 2**20
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
+class ConfigFile(NamedTuple):
+    """As it was when it was read."""
+
+    path: Path
+    text: str
+    tables: dict[str, Any]
+
+
+NO_FILE = ConfigFile(Path(), "", {})
+
+
 def read_tables(path: Path) -> dict[str, Any]:
+    return read_file(path).tables
+
+
+def read_file(path: Path) -> ConfigFile:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_FILE_BYTES + 1)
         if len(content) > _MAX_FILE_BYTES:
             raise ConfigError(f"the file is over {_MAX_FILE_BYTES} bytes")
-        tables = tomli.loads(content.decode("utf-8-sig"))
+        text = content.decode("utf-8-sig")
+        return ConfigFile(path, text, tomli.loads(text))
     except OSError as error:
         raise ConfigError(f"can't read it: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -31,7 +47,6 @@ def read_tables(path: Path) -> dict[str, Any]:
         raise ConfigError(f"not valid TOML: {error}{_look_alike(error.doc[error.pos : error.pos + 1])}") from None
     except RecursionError as error:
         raise ConfigError(f"not valid TOML: {error}") from None
-    return tables
 
 
 def _look_alike(character: str) -> str:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from spystats.agent.config import Config
 from spystats.agent.discovery import Plugin
 from spystats.agent.guarded_sink import guarded
+from spystats.agent.half_written import refuse_half_written
 from spystats.agent.health import Health
 from spystats.agent.specs import Spec
 from spystats.agent.supervisor import Supervisor
@@ -48,6 +49,7 @@ class Agent:
     async def reload(self, config: Config) -> None:
         """Restart only what changed. Listeners hand their sockets on, so nothing sent is missed."""
         old = self.config
+        await refuse_half_written(old, config)
         if (config.agent.state_dir, config.http.listen) != (old.agent.state_dir, old.http.listen):
             raise ConfigError(f'{config.source}: changing "state_dir" or "listen" needs a restart')
         _refuse_breaking(old.collectors, config.collectors)

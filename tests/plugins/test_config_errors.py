@@ -156,6 +156,19 @@ def test_values_take_their_fields_types_also_from_variables(path, monkeypatch):
     assert mine.tags == {"a": '007"\n[agent]', "b": "80", "c": 1, "d": True}
 
 
+def test_the_agents_variables_give_what_the_file_leaves_out(path, monkeypatch, tmp_path):
+    variables = {"STATE_DIR": tmp_path / "volume", "TOKEN": "guard", "SERVER": "a", "DB_URL": "mysql://spy@db/stats"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SPYSTATS_{name}", str(value))
+    path.write_text('[agent]\nserver = "b"')
+    config = load_config(path)
+    assert (config.agent.state_dir, config.agent.server) == (tmp_path / "volume", "b")
+    assert (config.http.token.reveal(), [sink.type for sink in config.sinks]) == ("guard", ["mysql"])
+    path.write_text('[http]\ntoken_file = "secret"\n[[sinks]]\ntype = "sqlite"')
+    config = load_config(path)
+    assert (config.http.token.reveal(), [sink.type for sink in config.sinks]) == (SECRET, ["sqlite"])
+
+
 CLEAN = '# Zoë\'s agent\n[agent]\nserver = "café"\n[http]\ntoken_file = "token"\n'
 
 

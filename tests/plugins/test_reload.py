@@ -143,6 +143,48 @@ def test_new_and_edited_files_are_picked_up_and_bad_ones_leave_the_old_running(m
     assert (agent.collector("counts")["failures"], len(lines(starts))) == (0, 3)
 
 
+def test_a_half_written_file_leaves_the_old_config_running(make_agent, sqlite):
+    agent = make_agent(sqlite.sink, '[dimensions]\nuuid = ["player"]', collector("system", interval=100), statsd=True)
+    whole = agent.config.read_text()
+    agent.start()
+
+    def refusal():
+        return agent.reload().get("error", "none")
+
+    for text, cause in [
+        ("", "is empty"),
+        ("# My agent\n", "is empty"),
+        (whole.partition("[[collectors]]")[0], 'ends before its "collectors"'),
+        (whole.partition("[[sinks]]")[0].replace('"1s"', '"2s"'), 'ends before its "sinks"'),
+        (whole.partition("[dimensions]")[0], 'ends before its "dimensions"'),
+        (whole[:-2], "middle of a line"),
+    ]:
+        agent.config.write_text(text)
+        assert cause in refusal()
+    with agent.config.open("w") as slow_writer:
+        print(whole.rpartition("[[collectors]]")[0], file=slow_writer, flush=True)
+        assert "still being written" in refusal()
+    agent.send_udp("kept:1|c|#player:ann")
+    assert [found["name"] for found in agent.status()["collectors"]] == ["statsd", "system"]
+
+    agent.config.write_text("collectors = []\n" + whole.partition("[[collectors]]")[0] + sqlite.sink + "[dimensions]")
+    assert (refusal(), agent.status()["collectors"]) == ("none", [])
+    agent.stop()
+    assert [row["uuid"] for row in sqlite.rows("kept")] == ["ann"]
+
+
+def test_an_emptied_token_file_does_not_open_the_api(make_agent, sqlite):
+    agent = make_agent(sqlite.sink, http={"token_file": "token"})
+    (agent.folder / "token").write_text("hush-hush")
+    agent.start()
+    (agent.folder / "token").write_text("")
+    assert "token" in agent.reload()["error"]
+    assert agent.get("/v1/status").status == 401
+    agent.configure(sqlite.sink, http={"token": ""})
+    agent.reload()
+    assert agent.get("/v1/status").status == 200
+
+
 def test_a_successor_waits_for_the_run_under_way_and_keeps_its_state_under_a_new_name(make_agent, sqlite):
     source = """
         class Numbers(Sampler):
