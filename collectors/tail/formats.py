@@ -21,7 +21,7 @@ _QUOTED = r'(?:[^"]*+(?<!\\)|(?:[^"\\]++|\\.)*+)'
 _COMBINED = (
     r"^(?P<client>[^ ]++) [^ ]++ (?P<user>[^\[]*) \[(?P<time>[^\]]++)\] "
     rf'"(?:(?P<method>[A-Z]++) (?P<path>[^ ?"]++)(?:\?(?P<query>[^ "]*+))?+ (?P<protocol>[^"]++)|{_QUOTED})" '
-    r"(?P<status>\d{3}) (?P<bytes>\d++|-)"
+    r"(?P<status>\d\d\d) (?P<bytes>\d++|-)"
 )
 _COMBINED_END = rf'(?: "(?P<referer>{_QUOTED})" "(?P<agent>{_QUOTED})")?'
 COMBINED_FIELDS = tuple(re.compile(_COMBINED + _COMBINED_END).groupindex)

@@ -25,6 +25,7 @@ class LineReader:
         self._rules = [(rule.cut, [MetricWriter(metric, out) for metric in rule.metrics]) for rule in rules]
         self._time_field = time_field
         self._times = times
+        self._only_windows_matter = all(metric.is_per_window for rule in rules for metric in rule.metrics)
         self._read = self._matched = 0
 
     def record(self, text: str, source: str) -> None:
@@ -55,6 +56,9 @@ class LineReader:
             yield columns, [self._out.clock()] * lines
             return
         written, window = columns[self._time_field], self._out.window
+        if self._only_windows_matter and (earliest := self._times.earliest_in_one_window(written, window)):
+            yield columns, [earliest] * lines
+            return
         read, faults = self._times.read_all(set(written))
         if not faults and min(read.values()) // window == max(read.values()) // window:
             yield columns, list(map(read.__getitem__, written))

@@ -35,6 +35,16 @@ class TimeReader:
             except (ValueError, re.error) as error:
                 raise ConfigError(f'key "time_format": {error}') from None
 
+    def earliest_in_one_window(self, values: Collection[Any], window: float) -> float | None:
+        """If they all are in the usual form, and in one window. Then only the extremes need converting."""
+        if not self._format:
+            with suppress(ValueError, TypeError, OverflowError):
+                moments = list(map(datetime.fromisoformat, values))
+                first, last = ((extreme(moments) - _EPOCH).total_seconds() for extreme in (min, max))
+                if first >= EARLIEST_TIME and last <= LATEST_TIME and first // window == last // window:
+                    return first
+        return None
+
     def read_all(self, values: Collection[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
         """The Unix seconds of some values, and what is wrong with the others."""
         if not self._format:
