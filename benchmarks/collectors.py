@@ -134,7 +134,8 @@ def time_prometheus():
             assert samples == series
             for scrape, what in enumerate(("first scrape", "later scrape")):
                 site.body = page(series, scrape).encode()
-                (_, stall), ours = cpu(running.run, with_longest_stall(running.collector.sample(running.bench.out)))
+                # With the commit at its end, which a large page also makes along the way.
+                (_, stall), ours = cpu(running.run, with_longest_stall(running.bench.sample()))
                 rows = running.rows()
                 assert sum(row.kind == "gauge" for row in rows) == series // 2 + 1
                 assert sum(row.numeric_value for row in rows if row.kind == "count") == scrape * series // 2

@@ -8,7 +8,7 @@ import msgspec
 
 from spystats.collectors.common.http import HttpSettings
 from spystats.collectors.common.recording import Metrics, breathe, describe_all, own_name
-from spystats.collectors.prometheus.scrape import Scrape
+from spystats.collectors.prometheus.scrape import Scraper
 from spystats.sdk import ByteSize, Recorder, Sampler, SpystatsError
 
 METRICS: Metrics = {"prometheus.up": (None, "1 if the whole page was read, otherwise 0.")}
@@ -27,7 +27,7 @@ class Prometheus(HttpSettings, Sampler):
     max_body: ByteSize = ByteSize("64MiB")
     """A scrape stops when the page is larger, after decompression."""
 
-    _last: Scrape | None = None
+    _scraper: Scraper | None = None
 
     @property
     def time_limit(self) -> float:
@@ -37,15 +37,16 @@ class Prometheus(HttpSettings, Sampler):
     async def sample(self, out: Recorder) -> None:
         describe_all(out, METRICS)
         instance = own_name(self, "prometheus")
-        self._last = scrape = Scrape(out, self._last, self.counters, instance)
+        self._scraper = Scraper(self.counters, instance) if self._scraper is None else self._scraper
+        self._scraper.begin(out)
         try:
-            await self._read(scrape, out)
+            await self._read(self._scraper, out)
         except SpystatsError:
             out.gauge("prometheus.up", 0, tags={"instance": instance})
             raise
         out.gauge("prometheus.up", 1, tags={"instance": instance})
 
-    async def _read(self, scrape: Scrape, out: Recorder) -> None:
+    async def _read(self, scraper: Scraper, out: Recorder) -> None:
         async with self.request(timeout=super().time_limit, accept="text/plain;version=0.0.4") as response:
             if response.status != 200:
                 raise SpystatsError(f"{self.origin} answered with status {response.status}")
@@ -53,8 +54,8 @@ class Prometheus(HttpSettings, Sampler):
                 raise SpystatsError(f"{self.origin} sent {response.content_type}; does the URL lack its /metrics?")
             async with aclosing(self._lines(response, out)) as slices:
                 async for lines in slices:
-                    scrape.add(lines)
-                    if len(scrape) > self.max_series:
+                    scraper.add(lines)
+                    if len(scraper) > self.max_series:
                         raise SpystatsError(f"{self.origin} has more than {self.max_series} series; raise max_series")
                     await breathe(out)
 

@@ -43,7 +43,7 @@ def parse_sample(line: str) -> Sample:
                     raise ValueError
                 name = _unquote(label)
             elif quoted != '""':
-                labels[_unquote(label)] = _unquote(quoted)
+                labels[_unquote(label) if label[0] == '"' else label] = _unescape(quoted[1:-1])
         if not name:
             raise ValueError
     except ValueError:

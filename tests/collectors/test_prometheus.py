@@ -88,6 +88,28 @@ def test_a_metric_may_change_its_type(running, site):
     assert values(rows) == {"a": 2, **UP}
 
 
+def test_series_may_come_go_and_change_places(running, site):
+    dice, scraper = random.Random(1), running(Prometheus(url=site.url, prefix="p", exclude=["c"], name="web"))
+    every = [(name, number) for name in "abc" for number in range(30)]
+    for scrape in range(30):
+        page = sorted(dice.sample(every, dice.choice([5, 80, 90])), reverse=scrape % 7 == 0)
+        site.body = "".join(f'{name}{{n="{number}",world="eu"}} {scrape + number}\n' for name, number in page)
+        rows = scraper.sample()
+        assert {row.world for row in rows if row.stat_key != "p.prometheus.up"} <= {"eu"}
+        assert values(rows) == {
+            ("p.prometheus.up", tags(instance="web")): 1,
+            **{(f"p.{name}", tags(instance="web", n=str(n))): scrape + n for name, n in page if name != "c"},
+        }
+
+
+def test_two_spellings_of_a_series_on_one_page_count_once(running, site):
+    site.body = 'a{x="1",y="2"} 1\nb{y="2",x="1"} 2\na{y="2",x="1"} 3\n'
+    scraper, labels = running(Prometheus(url=site.url)), tags(x="1", y="2")
+    for run in (1, 2):
+        assert values(scraper.sample(allow_rejected=True)) == {("a", labels): 1, ("b", labels): 2, **UP}
+        assert scraper.intake.rejected == run
+
+
 def test_two_targets_keep_their_counters_apart(running, site):
     site.body = 'a{instance="x"} 1\n'
     assert values(running(Prometheus(url=site.url, name="web")).sample()) == {
