@@ -27,7 +27,7 @@ class HttpCheck(HttpSettings, Sampler):
     method: Literal["GET", "HEAD", "POST", "PUT", "OPTIONS"] = "GET"
     """The request's method."""
     body: Secret | None = None
-    """The request's body."""
+    """The request's body. It is not sent to another host that the URL redirects to."""
     expect_status: list[Annotated[int, msgspec.Meta(ge=100, le=599)]] = []
     """The status codes that mean up. Default: any below 400."""
     expect_text: re.Pattern[str] | None = None
@@ -37,7 +37,7 @@ class HttpCheck(HttpSettings, Sampler):
     response_timeout: Duration = Duration("5s")
     """With no whole answer after this long, the URL is down."""
     max_body: ByteSize = ByteSize("1MiB")
-    """How much of the body is read and searched."""
+    """How much of the body is read; more, in parts of this size, until `expect_text` is found."""
 
     _fault: str | None = None
     _unverified: ssl.SSLContext | None = None
@@ -75,15 +75,26 @@ class HttpCheck(HttpSettings, Sampler):
             follow_redirects=self.follow_redirects,
         ) as response:
             out.gauge("http_check.status", response.status, label=label)
-            try:
-                body = await response.content.readexactly(self.max_body)
-            except asyncio.IncompleteReadError as short:
-                body = short.partial
+            has_text = await self._read_body(response)
             out.gauge("http_check.latency_ms", round((time.perf_counter() - began) * 1000, 3), label=label)
         if not (response.status in self.expect_status if self.expect_status else response.status < 400):
             raise RequestFailed("status", f"{self.origin} answered with status {response.status}")
-        if self.expect_text and not self.expect_text.search(_text(body, response)):
+        if not has_text:
             raise RequestFailed("text", f"{self.origin} answered without the expected text")
+
+    async def _read_body(self, response: aiohttp.ClientResponse) -> bool:
+        """Whether it has the expected text. Each part is searched with the one before, for text that spans them."""
+        before, start = b"", 0
+        while True:
+            try:
+                part = await response.content.readexactly(self.max_body)
+            except asyncio.IncompleteReadError as short:
+                part = short.partial
+            if not self.expect_text or self.expect_text.search(_text(before + part, response), start):
+                return True
+            if len(part) < self.max_body:
+                return False
+            before, start = part, 1 if before else 0  # past the body's start, "^" must not match
 
     async def _certificate_expiry(self) -> float:
         """By a handshake of its own that verifies nothing, or an expired certificate would give no figure."""

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 from typing import Literal
 
 from mcstatus import BedrockServer, JavaServer
@@ -59,8 +60,12 @@ class Minecraft(Sampler):
         if self.edition == "bedrock":
             # A datagram may be lost, so there is time for three.
             return await BedrockServer.lookup(self.address, self.response_timeout / 3).async_status()
-        if self.address == "localhost":  # has no SRV record to ask the DNS for
-            java = JavaServer(self.address, timeout=self.response_timeout)
-        else:
-            java = await JavaServer.async_lookup(self.address, self.response_timeout)
-        return await java.async_status(tries=1)
+        return await (await self._java_server()).async_status(tries=1)
+
+    async def _java_server(self) -> JavaServer:
+        if self.address != "localhost":  # has no SRV record to ask the DNS for
+            # Like the game, go on without the record if the DNS fails: the system may know the host all the same.
+            with suppress(Exception):
+                async with asyncio.timeout(self.response_timeout / 2):
+                    return await JavaServer.async_lookup(self.address, self.response_timeout)
+        return JavaServer(self.address.strip("[]"), timeout=self.response_timeout)

@@ -138,6 +138,9 @@ class HttpSettings(Settings):
         upgraded = (there.scheme, there.host, there.port, here.port) == ("https", here.host, 443, 80)
         if same or upgraded:
             request.headers.update(self._own_headers)
+        elif request.body:  # it may hold a secret too
+            await request.update_body(b"")
+            request.headers["Content-Length"] = "0"
         return await send(request)
 
 

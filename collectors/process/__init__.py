@@ -10,6 +10,7 @@ import psutil
 
 from spystats.collectors.common.recording import Metrics, describe_all, own_name
 from spystats.collectors.process import cgroup
+from spystats.collectors.process.usage import CPU, Usage, growth, usage_of
 from spystats.sdk import ConfigError, Recorder, Sampler, SpystatsError
 from spystats.sdk.errors import excerpt
 
@@ -25,7 +26,7 @@ METRICS: Metrics = {
     "process.uptime_seconds": ("s", "The age of the oldest process."),
 }
 
-Readings = dict[str, float]
+_PID_FILE_SLACK_SECONDS = 60
 
 
 class Process(Sampler):
@@ -46,7 +47,7 @@ class Process(Sampler):
     cgroup_path: Path | None = None
     """Measure the cgroup v2 in this folder."""
 
-    _totals: dict[psutil.Process, Readings] | None = None
+    _totals: dict[psutil.Process, Usage] | None = None
     _totals_at = 0.0
     _pids: frozenset[int] = frozenset()
 
@@ -76,40 +77,32 @@ class Process(Sampler):
         """Returns the oldest process's id."""
         pids, now = frozenset(psutil.pids()), time.monotonic()
         levels: Counter[str] = Counter()
-        totals: dict[psutil.Process, Readings] = {}
+        totals: dict[psutil.Process, Usage] = {}
         births = []
         for process in self._matching(pids):
             with suppress(psutil.Error), process.oneshot():
                 if process.status() != psutil.STATUS_ZOMBIE:
                     born = process.create_time()
-                    own_levels, totals[process] = _read(process)
+                    own_levels, totals[process] = _levels(process), usage_of(process, children=self.children)
                     levels.update(own_levels)
                     births.append((born, process.pid))
         out.gauge("process.count", len(totals), label=label)
         for key, level in levels.items():
             out.gauge(key, level, label=label)
         if self._totals is not None and totals:
-            grown = self._growth(self._totals, totals)
+            grown = growth(self._totals, totals, self._pids)
             for key, amount in grown.items():
                 out.count(key, round(amount, 6), label=label)
-            share = grown["process.cpu_seconds"] / (now - self._totals_at)
+            share = grown[CPU] / (now - self._totals_at)
             out.gauge("process.cpu_percent", round(100 * share, 2), label=label)
-        self._totals, self._totals_at, self._pids = totals, now, pids
+        # One that has exited is remembered until its parent has taken over its counters.
+        unreaped = {old: usage for old, usage in (self._totals or {}).items() if old not in totals and _is_zombie(old)}
+        self._totals, self._totals_at, self._pids = unreaped | totals, now, pids
         if not births:
             return None
         born, pid = min(births)
         out.gauge("process.uptime_seconds", max(0, round(time.time() - born)), label=label)
         return pid
-
-    def _growth(self, before: dict[psutil.Process, Readings], totals: dict[psutil.Process, Readings]) -> Readings:
-        """Process by process, since a sum would fall whenever one exits."""
-        grown: Readings = defaultdict(float)
-        for process, readings in totals.items():
-            # One that ran unmatched until now has a past that is not this interval's.
-            earlier = before.get(process, readings if process.pid in self._pids else dict.fromkeys(readings, 0))
-            for key, reading in readings.items():
-                grown[key] += max(0, reading - earlier.get(key, reading))
-        return grown
 
     def _matching(self, pids: frozenset[int]) -> set[psutil.Process]:
         found = set()
@@ -124,20 +117,29 @@ class Process(Sampler):
             return False
         if self.user and process.username() != self.user:
             return False
-        return not self.command_line or bool(self.command_line.search(" ".join(process.cmdline())))
+        if self.command_line:
+            return bool(self.command_line.search(" ".join(process.cmdline())))
+        return bool(self.program) or not self._has_reused_id(process)
+
+    def _has_reused_id(self, process: psutil.Process) -> bool:
+        """Whether it began after the pid file was written. One that matched before stays, should the clock be set."""
+        if self.pid_file and process not in (self._totals or ()):
+            with suppress(OSError):
+                return process.create_time() > self.pid_file.stat().st_mtime + _PID_FILE_SLACK_SECONDS
+        return False
 
 
-def _read(process: psutil.Process) -> tuple[dict[str, int], Readings]:
-    """Its levels and its cumulative counters, less those that only its owner may read."""
-    cpu = process.cpu_times()
+def _is_zombie(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return False
+
+
+def _levels(process: psutil.Process) -> dict[str, int]:
     levels = {"process.memory_bytes": process.memory_info().rss, "process.threads": process.num_threads()}
-    totals = {"process.cpu_seconds": cpu.user + cpu.system}
     with suppress(psutil.AccessDenied):
         levels["process.open_files"] = process.num_fds()
-    with suppress(psutil.AccessDenied, AttributeError):  # macOS has no such counters
-        io = process.io_counters()
-        totals |= {"process.read_bytes": io.read_bytes, "process.written_bytes": io.write_bytes}
-    return levels, totals
+    return levels
 
 
 def _descendants(parents: set[psutil.Process], pids: frozenset[int]) -> set[psutil.Process]:

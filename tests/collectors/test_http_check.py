@@ -55,6 +55,8 @@ def test_a_site_that_answers_is_up(running, site):
             None,
         ),
         ({"body": "down"}, {"expect_text": "ok"}, "text"),
+        ({"body": "x" * (2**21 - 1) + "ok"}, {"expect_text": "ok"}, None),
+        ({"body": "x" * 2**21}, {"expect_text": "ok"}, "text"),
         ({"raw": b"HTTP/1.0 200 OK\r\n\r\n" + b"x" * 2000, "hangs": True}, {"max_body": 1000}, None),
         ({"raw": b"HTTP/1.0 200 OK\r\n\r\nslow", "hangs": True}, {"response_timeout": "100ms"}, "timeout"),
         ({"raw": b"HTTP/1.0 200 OK\r\nContent-Length: 9\r\n\r\ncut"}, {}, "connection"),
@@ -86,7 +88,7 @@ def test_credentials_go_to_the_site_but_not_where_it_redirects(check, make_site)
     assert check(url, headers={"X-Key": "hush"}, method="POST", body="ping")["up"] == 1
     [own], [other] = first.requests, second.requests
     assert (own.headers["Authorization"], own.headers["X-Key"], own.sent) == ("Basic YW5uOnBAc3M=", "hush", b"ping")
-    assert (other.headers["Authorization"], other.headers["X-Key"]) == (None, None)
+    assert (other.headers["Authorization"], other.headers["X-Key"], other.sent) == (None, None, b"")
     check(second.url, token="hush")
     assert second.requests[-1].headers["Authorization"] == "Bearer hush"
 

@@ -4,11 +4,16 @@ import struct
 import threading
 from contextlib import ExitStack
 
+import dns.asyncresolver
+import dns.message
+import dns.rcode
+import dns.rrset
 import pytest
+from mcstatus import JavaServer
 
 from spystats.collectors.minecraft import METRICS, Minecraft
 from spystats.sdk import ConfigError
-from support.collecting import undocumented
+from support.collecting import undocumented, values
 from support.ports import free_port
 
 STATUS = {"version": {"name": "1.21", "protocol": 767}, "players": {"online": 42, "max": 100}, "description": "Café"}
@@ -44,10 +49,28 @@ class Bedrock(socketserver.BaseRequestHandler):
             sender.sendto(pong, self.client_address)
 
 
+class Dns(socketserver.BaseRequestHandler):
+    """Its answer is an SRV record's text, an error code, or 0 for silence."""
+
+    def handle(self):
+        query, sender = self.request
+        reply = dns.message.make_response(dns.message.from_wire(query))
+        if isinstance(self.server.answer, str):
+            reply.answer.append(dns.rrset.from_text("_minecraft._tcp.game.test.", 60, "IN", "SRV", self.server.answer))
+        elif self.server.answer:
+            reply.set_rcode(self.server.answer)
+        else:
+            return
+        sender.sendto(reply.to_wire(), self.client_address)
+
+
+HANDLERS = {"java": Java, "bedrock": Bedrock, "dns": Dns}
+
+
 @pytest.fixture
 def serve():
     def serve(edition="java", answer=None):
-        kind, handler = (socketserver.TCPServer, Java) if edition == "java" else (socketserver.UDPServer, Bedrock)
+        kind, handler = socketserver.TCPServer if edition == "java" else socketserver.UDPServer, HANDLERS[edition]
         server = stack.enter_context(kind(("127.0.0.1", free_port()), handler))
         server.answer = java_answer(STATUS) if answer is None else answer
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -89,6 +112,33 @@ def test_a_server_that_does_not_answer_properly_is_down_and_not_empty(running, s
     address = f"127.0.0.1:{free_port()}" if answer is None else serve(answer=answer)
     rows = running(Minecraft(address=address, response_timeout="200ms")).sample()
     assert [(row.stat_key, row.numeric_value) for row in rows] == [("minecraft.up", 0)]
+
+
+@pytest.fixture
+def use_dns(serve, monkeypatch):
+    def use_dns(answer):
+        resolver = dns.asyncresolver.Resolver(configure=False)
+        resolver.port, resolver.nameservers = port_of(serve("dns", answer)), ["127.0.0.1"]
+        monkeypatch.setattr(dns.asyncresolver, "default_resolver", resolver)
+
+    return use_dns
+
+
+def port_of(address):
+    return int(address.partition(":")[2])
+
+
+def test_an_srv_record_leads_to_the_server(running, serve, use_dns):
+    use_dns(f"0 5 {port_of(serve())} localhost.")
+    assert values(running(Minecraft(address="game.test")).sample())["server.playercount"] == 42
+
+
+@pytest.mark.parametrize("answer", [dns.rcode.NXDOMAIN, dns.rcode.SERVFAIL, 0], ids=["none", "failing", "silent"])
+def test_without_an_srv_answer_the_usual_port_is_tried(running, serve, use_dns, monkeypatch, answer):
+    use_dns(answer)
+    monkeypatch.setattr(JavaServer, "DEFAULT_PORT", port_of(serve()))
+    # No address to the collector, but one to the system, which need ask no DNS for it.
+    assert values(running(Minecraft(address="127.1", response_timeout="2s")).sample())["minecraft.up"] == 1
 
 
 @pytest.mark.parametrize("address", ["", "host:port", "host:99999"])

@@ -1,4 +1,5 @@
 import getpass
+import os
 import subprocess
 import sys
 import time
@@ -112,6 +113,39 @@ def test_a_pid_file_selects_a_process_and_on_request_its_children(running, worke
     name = worker.name()
     assert [count(), count(children=True), count(program=f"{name[:3]}*", user=getpass.getuser())] == [1, 2, 1]
     assert [count(program="other"), count(user="nobody-at-all")] == [0, 0]
+
+
+def test_a_stale_pid_file_does_not_select_the_process_that_got_its_number(running, workers, tmp_path):
+    (tmp_path / "app.pid").write_text(str(workers.start().pid))
+    os.utime(tmp_path / "app.pid", (time.time() - 3600,) * 2)
+    assert values(running(Process(pid_file=str(tmp_path / "app.pid"))).sample()) == {("process.count", "app"): 0}
+
+
+JOB = """
+import os, sys, time
+with open(sys.argv[1], "wb") as file:
+    file.write(bytes(4_000_000))
+while time.process_time() < 0.3:
+    pass
+print(flush=True)
+sys.stdin.readline()
+"""
+
+
+@pytest.mark.parametrize("seen", [False, True], ids=["between two runs", "seen by one run"])
+def test_a_child_that_exits_is_counted_once(running, workers, tmp_path, seen):
+    script = 'echo; read go; "$1" -Sc "$2" "$3"; echo; read end'
+    command = ["sh", "-c", script, workers.mark, sys.executable, JOB, tmp_path / "out"]
+    shell = workers.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
+    shell.stdout.readline()
+    collector = running(Process(command_line=workers.mark, children=True))
+    rows = collector.sample()
+    workers.burn(shell, 0)
+    rows += collector.sample() if seen else []
+    workers.burn(shell, 0)
+    found = values(rows + collector.sample())
+    assert found["process.cpu_seconds"] == pytest.approx(0.3, abs=0.08)
+    assert found["process.written_bytes"] == psutil.Process(shell.pid).io_counters().write_bytes
 
 
 def test_a_dead_process_counts_as_none_and_leaves_no_other_row(running, workers, tmp_path):
