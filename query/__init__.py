@@ -9,7 +9,7 @@ from spystats.query.errors import QueryError, Unanswerable, UnknownKey
 
 if TYPE_CHECKING:
     from spystats.query.engine import run_query
-    from spystats.query.keys import list_keys
+    from spystats.query.listing import list_keys
 
 __all__ = [
     "Answer",
@@ -26,7 +26,7 @@ __all__ = [
     "run_query",
 ]
 
-_LAZY = {"run_query": "engine", "list_keys": "keys"}
+_LAZY = {"run_query": "engine", "list_keys": "listing"}
 
 if not TYPE_CHECKING:
 

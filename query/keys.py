@@ -1,32 +1,25 @@
 """Which keys there are, and which of them a question means."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
 from difflib import get_close_matches
 from itertools import pairwise
-from typing import Literal
 
 import msgspec
 
-from spystats.db import Database
-from spystats.db.expressions import COLUMNS, TAG, any_of, is_tag
+from spystats.db.expressions import any_of
 from spystats.db.rollup_tables import ARCHIVE, DAILY_LABELS
 from spystats.db.tables import STATS
 from spystats.query.calendar import DAY
 from spystats.query.description import KeyInfo
 from spystats.query.errors import UnknownKey
 from spystats.query.plan import floor_to, plan
-from spystats.query.reader import TIMEOUT, Reader, reading
-from spystats.query.sources import NUMBERS, Source, partial, sources
+from spystats.query.reader import Reader
+from spystats.query.sources import NUMBERS, Source, sources
 from spystats.sdk.errors import excerpt
 from spystats.sdk.keys import PARTS, Kind, part_key, stat_key
-from spystats.sdk.series import DIMENSIONS
 
 _CATALOGUE = "SELECT stat_key, name, kind, unit, description FROM spy_keys"
-_SAMPLED_ROWS = 2_000
 
 
 def is_glob(pattern: str) -> bool:
@@ -53,36 +46,6 @@ def stored_as(key: KeyInfo) -> list[str]:
     return [part_key(key.stat_key, part) for part in PARTS] if key.kind == "observe" else [key.stat_key]
 
 
-async def list_keys(
-    database: Database,
-    search: str = "",
-    *,
-    key: str | None = None,
-    order: Literal["name", "busiest"] = "name",
-    limit: int | None = None,
-    timeout: float = TIMEOUT,
-) -> list[KeyInfo]:
-    """Our keys and other writers'. `search` is a glob, or text in a name or description.
-
-    With `key`, only that one, with its dimensions and tags.
-    """
-    async with reading(database, timeout) as reader:
-        if key is not None:
-            keys = (await resolve(reader, [key]))[:1]
-            await _add_activity(reader, keys, stored_as(keys[0]))
-            await _add_dimensions(reader, keys[0])
-            return keys
-        keys = await _add_activity(reader, await catalogue(reader))
-    search = search.casefold()
-    if is_glob(search):
-        fits = matcher([search])
-        keys = [key for key in keys if fits(key.key.casefold())]
-    elif search:
-        keys = [key for key in keys if search in f"{key.key}\n{key.description or ''}".casefold()]
-    keys.sort(key=lambda key: (-key.recent_rows if order == "busiest" else 0, key.key))
-    return keys[:limit]
-
-
 async def catalogue(reader: Reader, only: Iterable[str] | None = None) -> list[KeyInfo]:
     if not reader.has_schema:
         return []
@@ -98,7 +61,7 @@ async def catalogue(reader: Reader, only: Iterable[str] | None = None) -> list[K
 
 async def all_keys(reader: Reader) -> list[KeyInfo]:
     ours = await catalogue(reader)
-    return ours + _others(ours, await _last_days(reader))
+    return ours + others(ours, await last_days(reader))
 
 
 async def resolve(
@@ -156,12 +119,13 @@ async def has_rows(reader: Reader, keys: Sequence[str], condition: str = "1 = 1"
     return False
 
 
-def _others(ours: Iterable[KeyInfo], stored: Iterable[str]) -> list[KeyInfo]:
+def others(ours: Iterable[KeyInfo], stored: Iterable[str]) -> list[KeyInfo]:
+    """The keys of other writers, among some `stat_key`s."""
     taken = {stored_key for key in ours for stored_key in stored_as(key)}
     return [KeyInfo(key, key) for key in stored if key not in taken]
 
 
-async def _per_key(
+async def per_key(
     reader: Reader, start: int, aggregate: Callable[[Source], str], only: Sequence[str] | None
 ) -> list[tuple[str, int]]:
     """An aggregate for each `stat_key` in each table that has part of the time from `start` on."""
@@ -178,50 +142,9 @@ async def _per_key(
     return found
 
 
-async def _last_days(reader: Reader, only: Sequence[str] | None = None) -> dict[str, int]:
+async def last_days(reader: Reader, only: Sequence[str] | None = None) -> dict[str, int]:
     def latest(source: Source) -> str:
         return reader.sql.seconds("MAX(stat_time)") if source.table is STATS else "MAX(unix_time)"
 
-    times = await _per_key(reader, floor_to(reader.extent[0], DAY), latest, only)
+    times = await per_key(reader, floor_to(reader.extent[0], DAY), latest, only)
     return dict(sorted(times, key=lambda pair: pair[1]))
-
-
-async def _add_activity(reader: Reader, keys: list[KeyInfo], only: Sequence[str] | None = None) -> list[KeyInfo]:
-    """Returns the keys along with those of other writers."""
-    last = await _last_days(reader, only)
-    newest = min(reader.extent[1] - 1, datetime.now(UTC).timestamp())
-    recent: Counter[str] = Counter()
-    since = floor_to(newest, DAY) - DAY
-    for name, rows in await _per_key(reader, since, lambda one: partial(reader.sql, one.table, "row_count"), only):
-        recent[name] += int(rows)
-    keys = keys + _others(keys, last)
-    for key in keys:
-        first = stored_as(key)[0]
-        key.recent_rows = recent[first]
-        key.last_day = datetime.fromtimestamp(last[first], UTC).date() if first in last else None
-    return keys
-
-
-async def _add_dimensions(reader: Reader, key: KeyInfo) -> None:
-    used: set[str] = set()
-    tags: set[str] = set()
-    mine = reader.sql.among("stat_key", stored_as(key)[:1])
-    for table, time in [(STATS, "stat_time"), *([(ARCHIVE, "unix_time")] if reader.archived_until else [])]:
-        columns = [name for name in COLUMNS if name in table.columns]
-        latest = f"SELECT {', '.join(columns)} FROM {table.name} WHERE {mine} ORDER BY {time} DESC"
-        for *values, string in await reader.fetch(f"{latest} LIMIT {_SAMPLED_ROWS}"):
-            used.update(name for name, value in zip(columns, values, strict=False) if value is not None)
-            if string is not None:
-                tags.update(_tag_names(string))
-    key.dimensions = [name for name in DIMENSIONS if name in used] + (["label"] if "label" in tags else [])
-    clashes = ("time", "value", "total")
-    key.tags = [
-        name if is_tag(name) and name not in clashes and not name.startswith(TAG) else TAG + name
-        for name in sorted(tags - {"label"})
-    ]
-
-
-def _tag_names(string_value: str) -> Iterable[str]:
-    with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(string_value, type=dict[str, msgspec.Raw])
-    return ["label"]

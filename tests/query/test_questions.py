@@ -181,3 +181,18 @@ def test_erasing_a_thing_reaches_raw_rows_sketches_rollups_and_the_archive(histo
         assert history.value("t.o", agg="p0") == 2
         assert history.value("other") == 1
         history.roll_up()
+
+
+@pytest.mark.parametrize("order", ["name", "busiest"])
+def test_a_short_list_of_keys_is_the_start_of_the_whole_one(history, order):
+    for number, key in enumerate(["a", "c", "b"], 1):
+        history.add(*[event(key, "2024-05-09T10:00")] * number)
+    history.add(event("old", "2024-05-01T10:00"), event("timed", "2024-05-08T10:00", [1], "observe"))
+    history.store.fetch("INSERT INTO spy_stats (stat_time, stat_key) VALUES ('2024-05-01 10:00:00', 'another')")
+    history.roll_up()
+    whole = history.run(list_keys(history.database, order=order))
+    assert " ".join(key.key for key in whole) == {"name": "a another b c old timed"}.get(
+        order, "b c a timed another old"
+    )
+    for limit in range(1, 8):
+        assert history.run(list_keys(history.database, order=order, limit=limit)) == whole[:limit]
