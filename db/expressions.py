@@ -93,8 +93,8 @@ class Expressions:
         return any_of([*conditions, *(self._fits(expression, pattern) for pattern in patterns)])
 
     def group_exactly(self, columns: Iterable[str]) -> list[str]:
-        """GROUP BY terms for text columns that keep apart what a collation would fold. They are faster too."""
-        return [f"CAST({name} AS BINARY)" if self.dialect is MYSQL else name for name in columns]
+        """GROUP BY terms that keep apart the text that a collation would fold. They are faster too."""
+        return [f"CAST({name} AS BINARY)" if self.dialect is MYSQL and name not in CHUNKS else name for name in columns]
 
     def identity(self, expression: str) -> str:
         """Equal for the texts that GROUP BY takes as equal."""

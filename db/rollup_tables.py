@@ -44,6 +44,11 @@ HOURLY_SKETCHES = _rollup("spy_hourly_sketches", _BY_LABEL | _SKETCH)
 DAILY_SKETCHES = _rollup("spy_daily_sketches", _BY_LABEL | _SKETCH)
 ROLLUPS = [HOURLY_LABELS, DAILY_LABELS, HOURLY_UUIDS, DAILY_UUIDS, HOURLY_SKETCHES, DAILY_SKETCHES]
 
+DAILY_CHUNKS = _rollup(
+    "spy_daily_chunks", {name: _TYPES[name] for name in ("server", "world", "chunk_x", "chunk_z")} | _NUMBERS
+)
+"""Only of days that are over, and of rows with a `chunk_x`. Hours would be hardly fewer than the raw rows."""
+
 ARCHIVE = _archive("spy_archive", _NUMBERS | _LATEST)
 ARCHIVE_SKETCHES = _archive("spy_archive_sketches", _SKETCH)
 

@@ -8,6 +8,7 @@ from spystats.db.database import Database, Session
 from spystats.db.dialect import MYSQL
 from spystats.db.errors import DatabaseError, Failure
 from spystats.db.expressions import Expressions
+from spystats.db.marks import mark_hours
 from spystats.db.views import create_view
 
 MIGRATIONS: Sequence[Sequence[tables.Table]] = [
@@ -20,7 +21,7 @@ MIGRATIONS: Sequence[Sequence[tables.Table]] = [
         *thing_tables.TABLES,
         *rollup_tables.TABLES,
     ],
-    [thing_tables.CHANGES],
+    [thing_tables.CHANGES, rollup_tables.DAILY_CHUNKS],
 ]
 """What each version adds. DDL commits by itself, so a migration must be safe to run twice."""
 
@@ -66,6 +67,10 @@ async def _migrate(session: Session, version: int) -> None:
         for statement in table.create(session.dialect, collation):
             await session.execute(statement)
     await session.insert(rollup_tables.UPKEEP.name, ["id"], [(1,)], session.dialect.on_conflict(["id"]))
+    if rollup_tables.DAILY_CHUNKS in MIGRATIONS[version - 1]:
+        # One marked hour has its day built again, now with chunks.
+        days = await session.fetch(f"SELECT DISTINCT unix_time FROM {rollup_tables.DAILY_LABELS.name}")
+        await mark_hours(session, dict.fromkeys(day for (day,) in days))
     for statement in rollup_tables.views(session.dialect).values():
         try:
             await create_view(session, statement)

@@ -9,7 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from spystats.db import Database
+from spystats.db.dialect import MYSQL
 from spystats.db.expressions import CHUNKS, TAG, any_of
+from spystats.db.tables import COLLATION
 from spystats.query.calendar import DAY, HOUR, Calendar, Run, zone
 from spystats.query.checks import check, near_columns, with_columns
 from spystats.query.description import Answer, Filter, KeyInfo, Query, Statement
@@ -21,7 +23,7 @@ from spystats.query.plan import Coverage, ceil_to, floor_to, plan
 from spystats.query.reader import TIMEOUT, Reader, reading
 from spystats.query.shaping import MAX_ROWS, Cell, check_size, largest, shape
 from spystats.query.slices import Slice
-from spystats.query.sources import NUMBERS, SKETCHES, Source, bucket_start, sources, utc_text
+from spystats.query.sources import BY_CHUNK, NUMBERS, SKETCHES, Source, bucket_start, sources, utc_text
 from spystats.query.times import END_OF_TIME, age, instant
 from spystats.sdk.errors import excerpt
 from spystats.sdk.sketch import bucket_value
@@ -114,6 +116,9 @@ class _Question:
         family = NUMBERS if part.measure.reads == "rows" else SKETCHES
         columns = part.columns if family is NUMBERS else part.columns - {"value_count"}
         rollup = family.rollup_with(columns)
+        if rollup is None and family is NUMBERS and self._reader.version >= 2 and part.leaves_out_null("chunk_x"):
+            rollup = BY_CHUNK if columns <= BY_CHUNK.daily.columns.keys() else None
+            coverage = coverage._replace(days_from=self._reader.archived_until)
         chosen = plan(part.start, part.stop, part.runs, coverage if rollup else Coverage())
         read = sources(family, rollup, chosen, self._reader.archived_until)
         for source in [source for source in read if source.table is family.archive]:
@@ -123,6 +128,8 @@ class _Question:
                 read.remove(source)
         if family is SKETCHES:
             return await self._merge(part, read, run)
+        if top and (days := part.days_to_rank(read)):
+            part = replace(part, rows_are_groups=await self._all_differ(part, days))
         select = part.select(read, top, self._query.bin, MAX_ROWS + 1)
         self.statements.append(Statement("; ".join(map(str, read)), select))
         rows = await self._reader.fetch(select) if run else ()
@@ -132,6 +139,15 @@ class _Question:
         else:
             cells = (Cell(0, row[:-1], row[-1]) for row in rows)
         return await asyncio.to_thread(list, cells)
+
+    async def _all_differ(self, part: Slice, days: Source) -> bool:
+        """A rollup keeps apart all text that differs, and a collation may take some of it as equal."""
+        if part.sql.dialect is not MYSQL:
+            return True
+        padded = " OR ".join(f"LENGTH(RTRIM({name})) < LENGTH({name})" for name in ("uuid", "stat_key"))
+        return part.sql.collation == COLLATION and not await self._reader.fetch(
+            f"SELECT 1 {part.rows_of(days)} AND ({padded}) LIMIT 1"
+        )
 
     async def _merge(self, part: Slice, read: Sequence[Source], run: bool) -> list[Cell]:
         names = [*part.by, *filter(None, [part.member])]

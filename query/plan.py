@@ -19,6 +19,8 @@ class Coverage(NamedTuple):
     """They end here, so the newest daily row may cover only part of its day."""
     dirty: Sequence[int] = ()
     """Ascending hours before the horizon whose rollups are out of date."""
+    days_from: int | None = None
+    """For a rollup that has only whole days and lacks what is archived: where it begins."""
 
 
 @dataclass
@@ -32,14 +34,18 @@ def plan(start: int, stop: int, runs: Sequence[Run] | None, coverage: Coverage) 
     """Cover a range so that no hour or day that is read whole crosses a bucket's edge."""
     chosen = Plan()
     covered = start
-    for low, high in _clean(start, min(stop, coverage.horizon), coverage.dirty):
+    only_days = coverage.days_from is not None
+    horizon = floor_to(coverage.horizon, DAY) if only_days else coverage.horizon
+    for low, high in _clean(max(start, coverage.days_from or 0), min(stop, horizon), coverage.dirty):
         for first, last, with_days in _segments(low, high, runs):
             first, last = ceil_to(first, HOUR), floor_to(last, HOUR)
-            if first >= last:
-                continue
-            first_day, last_day = ceil_to(first, DAY), last if last == coverage.horizon else floor_to(last, DAY)
+            first_day, last_day = ceil_to(first, DAY), last if last == horizon else floor_to(last, DAY)
             if not with_days or first_day >= last_day:
                 first_day = last_day = last
+            if only_days:
+                first, last = first_day, last_day
+            if first >= last:
+                continue
             _extend(chosen.raw, covered, first)
             _extend(chosen.hourly, first, first_day)
             _extend(chosen.daily, first_day, last_day)

@@ -25,13 +25,17 @@ class Reader:
     session: Session
     sql: Expressions
     timeout: float = math.inf
-    has_schema: bool = False
-    """False for a `spy_stats` that only another program has written to."""
+    version: int = 0
+    """Of the schema: 0 for a `spy_stats` that only another program has written to."""
     extent: Span = (0, 0)
     """Whole hours that hold every row of every key."""
     archived_until: int = 0
     horizon: int = 0
     seen_id: int = 0
+
+    @property
+    def has_schema(self) -> bool:
+        return self.version > 0
 
     async def fetch(self, select: str) -> Rows:
         if self.sql.dialect is MYSQL and self.timeout < math.inf:
@@ -54,7 +58,7 @@ class Reader:
         return Coverage(self.horizon, sorted(int(hour) for (hour,) in dirty))
 
     async def _look_around(self) -> None:
-        self.has_schema = await schema_version(self.session) > 0
+        self.version = await schema_version(self.session)
         ends = [f"(SELECT {self.sql.seconds(f'{end}(stat_time)')} FROM spy_stats)" for end in ("MIN", "MAX")]
         if self.has_schema:
             ends += [f"(SELECT {end}(unix_time) FROM spy_archive)" for end in ("MIN", "MAX")]

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
+from typing import NamedTuple
 
 from spystats.db import Session
+from spystats.db.dialect import MYSQL
 from spystats.db.expressions import Expressions
-from spystats.db.rollup_tables import ARCHIVE
+from spystats.db.rollup_tables import ARCHIVE, DAILY_CHUNKS
 from spystats.db.tables import COLLATION, STATS, Table
 from spystats.query.merging import Merger
 from spystats.query.plan import Span
@@ -14,6 +16,15 @@ from spystats.query.sources import MERGES, Source, dimensions, partial
 
 # A source row's id names the row that it goes into. The archive's are negated, so as not to meet the raw ones.
 _ROW_NAMES = {STATS: "MIN(id)", ARCHIVE: "-MAX(id)"}
+_MOST_NAMED = 1_000
+
+
+class Piece(NamedTuple):
+    """The keys to rebuild in one transaction."""
+
+    condition: str
+    found: Sequence[str]
+    """Those of them that have rows."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +33,16 @@ class Reducer:
     in_one_statement: bool
     """Whether INSERT … SELECT may be used."""
 
-    async def rebuild(self, session: Session, target: Table, origins: Sequence[Table], span: Span, keys: str) -> None:
-        """Replace one period's rows, for the keys that meet a condition."""
-        await session.execute(f"DELETE FROM {target.name} WHERE unix_time = {span[0]} AND {keys}")
+    async def rebuild(
+        self, session: Session, target: Table, origins: Sequence[Table], span: Span, piece: Piece
+    ) -> None:
+        """Replace one period's rows, for some keys."""
+        await session.execute(f"DELETE FROM {target.name} WHERE unix_time = {span[0]} AND {piece.condition}")
+        keys = piece.condition
+        if target is DAILY_CHUNKS:
+            # With the keys named, an index finds their day of raw rows without reading all the others'.
+            named = self.sql.among("stat_key", piece.found) if len(piece.found) <= _MOST_NAMED else keys
+            keys = f"{named} AND chunk_x IS NOT NULL"
 
         def rows_of(source: Source) -> str:
             [during] = source.spans
@@ -72,7 +90,9 @@ class Reducer:
         # In the order of the table's index, which then fills its pages.
         order = f"1, {list(values).index('n' if 'n' in values else 'unix_time') + 1}"
         groups = ", ".join(self.sql.group_exactly(series))
-        select = f"SELECT {', '.join(values.values())} {rows_of} GROUP BY {groups} ORDER BY {order}"
+        # Sorting beats a temporary table that spills to disk, but compares only the start of a long text.
+        hint = "SQL_BIG_RESULT " if self.sql.dialect is MYSQL and "string_value" not in series else ""
+        select = f"SELECT {hint}{', '.join(values.values())} {rows_of} GROUP BY {groups} ORDER BY {order}"
         if self.in_one_statement:
             await session.execute(f"INSERT INTO {target.name} ({', '.join(values)}) {select}")
         else:

@@ -7,16 +7,18 @@ hourly and daily rows are up to date. So all work is first announced by marks, w
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
 from spystats.db import Session
 from spystats.db.marks import mark_hours
-from spystats.db.rollup_tables import ARCHIVE, HOURLY_LABELS, HOURLY_UUIDS
+from spystats.db.rollup_tables import ARCHIVE, DAILY_CHUNKS, HOURLY_LABELS, HOURLY_UUIDS
 from spystats.db.tables import STATS, Table
 from spystats.query.calendar import DAY, HOUR
 from spystats.query.keeper import Keeper
 from spystats.query.plan import Span, ceil_to, floor_to
+from spystats.query.reduction import Piece
 from spystats.query.sources import NUMBERS, SKETCHES, unseen_rows
 
 Progress = Callable[[int, int], None]
@@ -30,6 +32,18 @@ ROWS_PER_TURN = 40_000
 _HOURS_PER_TURN = 500
 _MARKS_PER_ROUND = 20_000
 _MOST_NAMED_KEYS = 1_000
+
+
+class _Step(NamedTuple):
+    origins: Mapping[Table, Sequence[Table]]
+    """The tables to build, each with those that it is built from."""
+    sized_by: Sequence[Table]
+
+
+_ROLLUPS = [(family, *rollup) for family in (NUMBERS, SKETCHES) for rollup in family.rollups]
+_HOURS = _Step({hourly: [family.raw, family.archive] for family, hourly, _ in _ROLLUPS if hourly}, [STATS])
+_DAYS = _Step({daily: [hourly] for _, hourly, daily in _ROLLUPS if hourly}, [HOURLY_LABELS, HOURLY_UUIDS])
+_CHUNKS = _Step({DAILY_CHUNKS: [STATS]}, [STATS])
 
 
 async def mark_late_rows(keeper: Keeper, next_horizon: int) -> None:
@@ -60,8 +74,11 @@ async def advance(keeper: Keeper, horizon: int) -> None:
     """Move the horizon forward, marking the hours that it passes."""
 
     async def move(hours: Sequence[int], to: int, session: Session) -> None:
+        [(before,)] = await session.fetch("SELECT horizon FROM spy_upkeep")
         if await session.execute(f"UPDATE spy_upkeep SET horizon = {to} WHERE id = 1 AND horizon < {to}"):
-            await mark_hours(session, dict.fromkeys(hours))
+            # A day that is now over gets its chunks, even if its last hours have no rows.
+            closed = [ceil_to(before, DAY) - HOUR] if before < ceil_to(before, DAY) <= to else []
+            await mark_hours(session, dict.fromkeys([*hours, *closed]))
 
     if (start := await keeper.horizon()) >= horizon:
         return
@@ -115,8 +132,11 @@ async def _build_day(keeper: Keeper, day: int, stop: int) -> int:
     for hour, mark, keys in marks:
         by_hour[hour].append((mark, keys))
     for hour, its_marks in by_hour.items():
-        await _rebuild(keeper, (hour, hour + HOUR), _union(keys for _, keys in its_marks))
-    await _rebuild(keeper, (day, day + DAY), _union(keys for _, _, keys in marks))
+        await _rebuild(keeper, _HOURS, (hour, hour + HOUR), _union(keys for _, keys in its_marks))
+    changed = _union(keys for _, _, keys in marks)
+    await _rebuild(keeper, _DAYS, (day, day + DAY), changed)
+    if await keeper.horizon() >= day + DAY:
+        await _rebuild(keeper, _CHUNKS, (day, day + DAY), changed)
 
     async def clear(session: Session) -> None:
         for hour, its_marks in by_hour.items():
@@ -135,25 +155,17 @@ def _union(listed: Iterable[str | None]) -> Keys:
     return keys
 
 
-async def _rebuild(keeper: Keeper, span: Span, keys: Keys) -> None:
-    """An hour from raw rows and the archive, or a day from its hours."""
-    hourly = span[1] - span[0] == HOUR
-    origins: Mapping[Table, Sequence[Table]] = {
-        rollup.hourly if hourly else rollup.daily: [family.raw, family.archive] if hourly else [rollup.hourly]
-        for family in (NUMBERS, SKETCHES)
-        for rollup in family.rollups
-    }
+async def _rebuild(keeper: Keeper, step: _Step, span: Span, keys: Keys) -> None:
+    async def rebuild(piece: Piece, session: Session) -> None:
+        for target, origins in step.origins.items():
+            await keeper.reducer.rebuild(session, target, origins, span, piece)
 
-    async def piece(condition: str, session: Session) -> None:
-        for target, tables in origins.items():
-            await keeper.reducer.rebuild(session, target, tables, span, condition)
-
-    for condition in await _pieces(keeper, [STATS] if hourly else [HOURLY_LABELS, HOURLY_UUIDS], span, keys):
-        await keeper.in_turn(partial(piece, condition))
+    for piece in await _pieces(keeper, step.sized_by, span, keys):
+        await keeper.in_turn(partial(rebuild, piece))
 
 
-async def _pieces(keeper: Keeper, tables: Collection[Table], span: Span, keys: Keys) -> list[str]:
-    """Conditions that divide the keys into ranges of a modest number of rows."""
+async def _pieces(keeper: Keeper, tables: Collection[Table], span: Span, keys: Keys) -> list[Piece]:
+    """Divide the keys into ranges of a modest number of rows."""
     sql = keeper.sql
     wanted = "1 = 1" if keys is None else sql.among("stat_key", sorted(keys))
     counts = " UNION ALL ".join(
@@ -161,10 +173,11 @@ async def _pieces(keeper: Keeper, tables: Collection[Table], span: Span, keys: K
         " GROUP BY stat_key"
         for table in tables
     )
-    conditions, lower, held = [], wanted, 0
+    pieces, lower, held, found = [], wanted, 0, list[str]()
     for key, rows in await keeper.fetch(f"SELECT stat_key, SUM(found) FROM ({counts}) AS c GROUP BY 1 ORDER BY 1"):
         if held and held + rows > ROWS_PER_TURN:
-            conditions.append(f"{lower} AND stat_key < {sql.text(key)}")
-            lower, held = f"{wanted} AND stat_key >= {sql.text(key)}", 0
+            pieces.append(Piece(f"{lower} AND stat_key < {sql.text(key)}", found))
+            lower, held, found = f"{wanted} AND stat_key >= {sql.text(key)}", 0, []
         held += rows
-    return [*conditions, lower]
+        found.append(key)
+    return [*pieces, Piece(lower, found)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from spystats.db.dialect import MYSQL
 from spystats.db.expressions import CHUNKS, Expressions, any_of, column_of
+from spystats.db.rollup_tables import DAILY_UUIDS, HOURLY_UUIDS
 from spystats.db.tables import COLLATION, Table
 from spystats.query.calendar import DAY, Run
 from spystats.query.description import Filter, Value
@@ -47,6 +48,8 @@ class Slice:
     member: str | None = None
     """For a distribution: the dimension whose members are counted."""
     only_groups: Sequence[Sequence[Value]] | None = None
+    rows_are_groups: bool = False
+    """Each of a day's rows in `spy_daily_uuids` is known to be a group by itself."""
 
     @property
     def columns(self) -> set[str]:
@@ -59,6 +62,9 @@ class Slice:
     @property
     def reads_single_values(self) -> bool:
         return self.measure.reads == "rows" and self.measure.function in ("percentile", "values")
+
+    def leaves_out_null(self, name: str) -> bool:
+        return any(one.name == name and one.negate == (None in one.values or "" in one.values) for one in self.where)
 
     def group_terms(self, table: Table) -> list[str]:
         """The bucket, if any, and then each dimension."""
@@ -90,6 +96,13 @@ class Slice:
         if self.only_groups is not None:
             conditions.append(any_of(map(self._is_group, self.only_groups)))
         return f"FROM {source.table.name} WHERE {' AND '.join(conditions)}"
+
+    def days_to_rank(self, sources: Sequence[Source]) -> Source | None:
+        """The source that ranks players day by day, which needs no grouping unless two of its rows compare equal."""
+        daily = self.runs and all(run.step == DAY for run in self.runs) and self._few_buckets()
+        if daily and list(self.by) == ["uuid"] and len(self.keys) == 1 and self.measure.function != "unique":
+            return next((source for source in sources if source.table is DAILY_UUIDS), None)
+        return None
 
     def select(self, sources: Sequence[Source], top: int | None, width: float | None, limit: int) -> str:
         """Rows of the bucket, the dimensions, a distribution's total, and the value."""
@@ -134,14 +147,19 @@ class Slice:
 
     def _totals(self, sources: Sequence[Source], width: float | None) -> str:
         function, names = self.measure.function, self._names
+        table = sources[0].table
+        if len(sources) == 1 and table is DAILY_UUIDS and self.rows_are_groups:
+            value = self._value({name: name for name in self._partials(table)}, "")
+            return _select(
+                [*map("{} AS {}".format, self._terms(table), names), f"{value} AS value"], self.rows_of(sources[0])
+            )
         if len(sources) == 1 and not self.reads_single_values:
-            table = sources[0].table
             counted = self.term(self.measure.argument) if function == "unique" else ""
             value = self._value(self._partials(table), counted)
             select = self._grouped(self._terms(table), [f"{value} AS value"], self.rows_of(sources[0]))
         else:
             parts = "\n  UNION ALL\n".join(f"  {self._branch(source, width)}" for source in sources)
-            merged = {name: f"{MERGES.get(name, 'SUM')}({name})" for name in self._partials(sources[0].table)}
+            merged = {name: f"{MERGES.get(name, 'SUM')}({name})" for name in self._partials(table)}
             terms = [f"parts.{name}" for name in [*names, *(["item"] if function == "values" else [])]]
             select = (
                 self._percentile(parts, names)
@@ -173,27 +191,39 @@ class Slice:
         return _FORMULAS.get(function, "{}").format(*aggregates)
 
     def _branch(self, source: Source, width: float | None) -> str:
+        """One source's part of a union, with `_names`' terms and perhaps one more as `item`."""
         function, terms, rows = self.measure.function, self._terms(source.table), self.rows_of(source)
+        if function != "percentile":
+            terms = [f"CAST({term} AS BINARY)" if at in self._as_bytes else term for at, term in enumerate(terms)]
         if function == "unique":
             terms.append(self.term(self.measure.argument))
-            if sum(stop - start for start, stop in source.spans) <= DAY:  # too few repeats to be worth grouping
-                return f"SELECT {', '.join(map('{} AS {}'.format, terms, [*self._names, 'item']))} {rows}"
         elif self.reads_single_values:
             terms.append(self._binned("numeric_value", width if function == "values" else None))
             rows += " AND numeric_value IS NOT NULL"
-        partials = [f"{aggregate} AS {name}" for name, aggregate in self._partials(source.table).items()]
-        return self._grouped(terms, partials, rows)
+        shown = list(map("{} AS {}".format, terms, [*self._names, "item"]))
+        partials = self._partials(source.table)
+        by_player = source.table in (HOURLY_UUIDS, DAILY_UUIDS) and "uuid" in (*self.by, self.member)
+        has_few_repeats = function == "unique" or (by_player and function != "weighted")
+        if has_few_repeats and sum(stop - start for start, stop in source.spans) <= DAY:
+            return _select([*shown, *partials], rows)
+        return _by_position(shown, [f"{aggregate} AS {name}" for name, aggregate in partials.items()], rows)
+
+    @property
+    def _as_bytes(self) -> list[int]:
+        """The places in `_names` of the text that is grouped as bytes, which MariaDB does three times as fast."""
+        if not self._mysql or self.sql.collation != COLLATION:
+            return []
+        return [at for at, name in enumerate([*self.by, self.member], bool(self.runs)) if name == "uuid"]
 
     def _grouped(self, terms: Sequence[str], aggregates: Sequence[str], rows: str) -> str:
         """Group by `_names`' terms, and by one more as `item`."""
-        dimensions = [*([""] if self.runs else []), *self.by, *filter(None, [self.member]), ""]
         shown, keys = [], []
-        for position, (term, name) in enumerate(zip(terms, [*self._names, "item"], strict=False)):
-            # MariaDB groups bytes three times as fast as text.
-            as_bytes = self._mysql and self.sql.collation == COLLATION and dimensions[position] == "uuid"
-            shown.append(f"MIN({term}) AS {name}" if as_bytes else f"{term} AS {name}")
-            keys.append(f"CAST(RTRIM({term}) AS BINARY)" if as_bytes else str(position + 1))
-        return f"SELECT {', '.join([*shown, *aggregates])} {rows}" + (f" GROUP BY {', '.join(keys)}" if keys else "")
+        for at, (term, name) in enumerate(zip(terms, [*self._names, "item"], strict=False)):
+            as_bytes = at in self._as_bytes
+            text = f"CONVERT(MIN({term}) USING utf8mb4) COLLATE {COLLATION}" if as_bytes else term
+            shown.append(f"{text} AS {name}")
+            keys.append(f"CAST(RTRIM({term}) AS BINARY)" if as_bytes else str(at + 1))
+        return _select([*shown, *aggregates], rows, keys)
 
     def _percentile(self, parts: str, groups: Sequence[str]) -> str:
         """The exact value at the nearest rank."""
@@ -226,5 +256,8 @@ class Slice:
 
 
 def _by_position(groups: Sequence[str], aggregates: Sequence[str], rows: str) -> str:
-    positions = ", ".join(str(position + 1) for position in range(len(groups)))
-    return f"SELECT {', '.join([*groups, *aggregates])} {rows}" + (f" GROUP BY {positions}" if groups else "")
+    return _select([*groups, *aggregates], rows, [str(position + 1) for position in range(len(groups))])
+
+
+def _select(columns: Sequence[str], rows: str, groups: Sequence[str] = ()) -> str:
+    return f"SELECT {', '.join(columns)} {rows}" + (f" GROUP BY {', '.join(groups)}" if groups else "")

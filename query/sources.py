@@ -13,7 +13,7 @@ from spystats.query.plan import Plan, Span
 
 
 class Rollup(NamedTuple):
-    hourly: Table
+    hourly: Table | None
     daily: Table
 
 
@@ -39,6 +39,7 @@ SKETCHES = Family(
     rollup_tables.ARCHIVE_SKETCHES,
     [Rollup(rollup_tables.HOURLY_SKETCHES, rollup_tables.DAILY_SKETCHES)],
 )
+BY_CHUNK = Rollup(None, rollup_tables.DAILY_CHUNKS)
 
 MERGES = {
     "row_count": "SUM",
@@ -76,7 +77,8 @@ class Source(NamedTuple):
 
 
 def sources(family: Family, rollup: Rollup | None, plan: Plan, archived_until: int) -> list[Source]:
-    found = [Source(rollup.daily, plan.daily), Source(rollup.hourly, plan.hourly)] if rollup else []
+    found = [Source(rollup.daily, plan.daily)] if rollup else []
+    found += [Source(rollup.hourly, plan.hourly)] if rollup and rollup.hourly else []
     found += [Source(family.archive, [span for span in plan.raw if span[0] < archived_until])]
     return [source for source in [*found, Source(family.raw, plan.raw)] if source.spans]
 

@@ -69,6 +69,9 @@ class Chance(random.Random):
         agg = self.choice(AGGREGATES[kind])
         exact = agg in ("min", "max", "count", "sum", "last") or (agg is None and kind in ("count", "distinct"))
         top = self.choice([None, 1, 3]) if by and exact else None
+        where = tuple(self.condition() for _ in range(self.choice([0, 0, 1])))
+        if "chunk_x" in by and self.random() < 0.7:
+            where += (Filter("chunk_x", (None,), negate=True),)
         return Query(
             (kind,),
             since,
@@ -76,7 +79,7 @@ class Chance(random.Random):
             by,
             self.choice([None, None, "15m", "hour", "6h", "day", "day", "week", "month", "year"]),
             agg,
-            tuple(self.condition() for _ in range(self.choice([0, 0, 1]))),
+            where,
             top,
             distribution="uuid" if exact and not top and "uuid" not in by and self.random() < 0.2 else None,
             tz=self.choice(ZONES),
@@ -138,7 +141,15 @@ def test_answers_equal_a_plain_computation_before_during_and_after_upkeep(histor
         await ask(100)
 
     history.run(scenario())
-    for table in ("daily_labels", "hourly_labels", "daily_uuids", "hourly_sketches", "daily_sketches", "archive"):
+    for table in (
+        "daily_chunks",
+        "daily_labels",
+        "hourly_labels",
+        "daily_uuids",
+        "hourly_sketches",
+        "daily_sketches",
+        "archive",
+    ):
         assert any(f"spy_{table}:" in source for source in answered), table
     assert min(row["stat_time"].timestamp() for row in history.store.rows()) > NOW - 5 * DAY - HOUR
 

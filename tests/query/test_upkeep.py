@@ -1,6 +1,7 @@
 import pytest
 
 from spystats.db import DatabaseError
+from spystats.db.schema import ensure_schema
 from spystats.query import Unanswerable, rollups
 from spystats.query.settings import RetentionRule
 from spystats.query.upkeep import claim
@@ -29,6 +30,37 @@ def test_queries_use_rollups_unasked_and_read_a_late_rows_hour_raw(history):
     assert history.value("k") == 13
     assert [history.roll_up(now=NOW).hours_built for _ in range(2)] == [1, 0]
     assert history.store.fetch("SELECT SUM(value_sum) FROM spy_daily_by_uuid") == [(13,)]
+
+
+def test_chunks_are_rolled_up_once_their_day_is_over(history):
+    heat_map = {"by": "chunk_x,chunk_z", "where": "chunk_x!=null"}
+    history.add(event("k", OLD, 1, chunk_x=1, chunk_z=2), event("k", OLD + HOUR, 2, chunk_x=1), event("k", OLD, 4))
+    for now, tables in [(OLD + 5 * HOUR, {"spy_stats"}), (NOW, {"spy_daily_chunks"})]:
+        history.roll_up(now=now)
+        assert history.tables_read("k", **heat_map) == tables
+        assert history.rows("k", **heat_map) == [(1, None, 2), (1, 2, 1)]
+    assert history.rows("k", by="chunk_x") == [(None, 4), (1, 3)]
+    history.add(event("k", OLD, 8, chunk_x=1, chunk_z=2))
+    history.roll_up(now=NOW)
+    assert history.rows("k", **heat_map) == [(1, 2, 9), (1, None, 2)]
+    history.roll_up(WEEK, now=NOW)
+    with pytest.raises(Unanswerable, match="expired"):
+        history.rows("k", **heat_map)
+
+
+def test_days_that_were_rolled_up_before_there_were_chunk_rollups_get_them(history):
+    history.add(event("k", OLD, chunk_x=1))
+    history.roll_up(now=NOW)
+    history.store.fetch("DROP TABLE spy_daily_chunks")
+    history.store.fetch("DELETE FROM spy_schema WHERE version > 1")
+    assert history.value("k", where="chunk_x=1") == 1
+    history.run(ensure_schema(history.database))
+    assert history.value("k", where="chunk_x=1") == 1
+    history.roll_up(now=NOW)
+    assert (history.value("k", where="chunk_x=1"), history.tables_read("k", where="chunk_x=1")) == (
+        1,
+        {"spy_daily_chunks"},
+    )
 
 
 def test_another_writers_row_may_be_thirty_minutes_late(history):
@@ -73,7 +105,7 @@ def test_a_row_that_arrives_during_a_build_keeps_its_hour_marked(history, monkey
 
     monkeypatch.setattr(rollups, "_rebuild", rebuild_then_write)
     history.roll_up(now=NOW)
-    assert history.value("k") == 3
+    assert history.value("k") == 4
 
 
 def test_building_neither_waits_for_an_open_write_nor_loses_it(mysql):

@@ -14,9 +14,10 @@ export const map = { name: "Heat map", fields: ["agg"], suits: ({ hasChunks }) =
 
 async function draw(api, slice) {
   const { measure } = slice;
-  const question = { ...slice.question, agg: measure.agg, by: BY.join(), top: MOST_CELLS };
+  // The rollup of chunks has only rows that have one.
+  const question = { ...slice.question, where: [...slice.where, "chunk_x!=null"], agg: measure.agg, by: BY.join(), top: MOST_CELLS };
   const answer = await api.query(question);
-  const rows = answer.filter((row) => row.chunk_x !== null && row.chunk_z !== null && row.value !== null);
+  const rows = answer.filter((row) => row.chunk_z !== null && row.value !== null);
   if (!rows.length) return nothing(slice, [question]);
   const chart = heatmap({
     name: `${slice.key.key} by chunk`,
