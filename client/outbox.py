@@ -6,7 +6,7 @@ on it goes nowhere else, since only that destination can tell whether it has the
 
 import fcntl
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -53,11 +53,12 @@ class Outbox:
         return int(self._one("SELECT IFNULL(MAX(number), 0) FROM parcels")[0])
 
     def waiting(self, up_to: int | None, destinations: Sequence[str] | None = None) -> Waiting:
-        """The batches up to a number that are still free, or bound to one of the destinations. Default: all."""
+        """The batches up to a number that may go to one of the destinations. Default: all."""
         destinations = destinations or self._destinations
         count = (
             "SELECT COUNT(*), IFNULL(SUM(events), 0) FROM parcels WHERE number <= IFNULL(?, number)"
-            f" AND IFNULL(destination IN ({','.join('?' * len(destinations))}), 1)"
+            f" AND IFNULL(destination IN ({','.join('?' * len(destinations))}),"
+            f" home >= 0 OR {self._wait_for(destinations)})"
         )
         return Waiting(*self._one(count, [up_to, *destinations]))
 
@@ -107,10 +108,16 @@ class Outbox:
     def _next(self, db: sqlite3.Connection, destination: str, homes: Sequence[int]) -> int | None:
         for (number,) in db.execute("SELECT number FROM parcels WHERE destination = ?", [destination]).fetchall():
             return int(number)
-        # The remainder covers batches that were queued when there were more agents.
-        ours = f"home % {len(self._destinations)} IN ({','.join(map(str, homes))})"
+        ours = f"(home >= 0 AND {self._among('home', homes)} OR home < 0 AND {self._wait_for([destination])})"
         select = f"SELECT number FROM parcels WHERE destination IS NULL AND {ours} ORDER BY number LIMIT 1"
         return next((int(number) for (number,) in db.execute(select).fetchall()), None)
+
+    def _wait_for(self, destinations: Sequence[str]) -> str:
+        return self._among("~home", map(self._destinations.index, destinations))
+
+    def _among(self, home: str, homes: Iterable[int]) -> str:
+        # The remainder covers batches that were queued when there were more agents.
+        return f"({home}) % {len(self._destinations)} IN ({','.join(map(str, homes))})"
 
     def _one(self, sql: str, parameters: Sequence[object] = ()) -> tuple[int, ...]:
         return self._db.run(lambda db: tuple(db.execute(sql, parameters).fetchall()[0]))

@@ -8,7 +8,7 @@ from zlib import crc32
 from spystats.sdk.batch import share
 from spystats.sdk.encoding import encode
 from spystats.sdk.operations import Clear, Increment, announced, is_of_a_thing, thing_string
-from spystats.sdk.series import series_fields
+from spystats.sdk.series import Series, series_fields
 from spystats.sdk.tally import OPERATIONS_START, Changes, Tally
 
 MAX_PARCEL_BYTES = 256 * 1024
@@ -17,6 +17,7 @@ MAX_PARCEL_ENTRIES = 5_000
 _MEMBERS_PER_ENTRY = 10_000
 _DESCRIPTIONS_PER_PARCEL = 50
 _FIELDS = ("operations", "counts", "gauges", "totals", "observations", "members", "records")
+_LEVELS = ("gauges", "totals")
 
 Part = tuple[str, list[Any]]
 """A tally's field, and some of its entries."""
@@ -24,7 +25,7 @@ Part = tuple[str, list[Any]]
 
 class Parcel(NamedTuple):
     home: int
-    """Which agent gets it, if that one is up."""
+    """Which agent gets it, if that one is up. With its bits inverted, the batch waits for that agent."""
     events: int
     body: bytes | bytearray
 
@@ -41,8 +42,9 @@ def parcels(changes: Changes, agents: int, turn: int, stamp: int) -> Iterator[Pa
     # Erasing can leave a tally with events and no entries.
     tallies[0].events += changes.events - sum(tally.events for tally in tallies)
     by_home: dict[int, list[Tally]] = defaultdict(list)
+    relative = {series for tally in tallies for series in _relative(tally)} if agents > 1 else set()
     for tally in tallies:
-        for home, part in _by_home(tally, agents, turn):
+        for home, part in _by_home(tally, agents, turn, relative):
             by_home[home] += [part, *_spill_members(part)] if part.members else [part]
     for home, parts in by_home.items():
         yield from _pack(home, parts, MAX_PARCEL_ENTRIES, stamp)
@@ -77,14 +79,21 @@ def _slices(tally: Tally, most: int) -> Iterator[Tally]:
     return _divide(tally, ((field, all_[at : at + most]) for field, all_ in parts for at in range(0, len(all_), most)))
 
 
-def _by_home(tally: Tally, agents: int, turn: int) -> Iterable[tuple[int, Tally]]:
+def _relative(tally: Tally) -> Iterator[Series]:
+    """The series whose entries refer to a level, which only their home knows."""
+    yield from (series for series, _, _ in tally.totals)
+    yield from (series for series, (_, _, is_change) in tally.gauges.items() if is_change)
+
+
+def _by_home(tally: Tally, agents: int, turn: int, relative: set[Series]) -> Iterable[tuple[int, Tally]]:
     if agents == 1:
         return [(0, tally)]
     parts: dict[tuple[int, str], list[Any]] = defaultdict(list)
     for field, entries in _parts(tally):
         for entry in entries:
             subject = _ordered_with(field, entry)
-            parts[(turn if subject is None else crc32(subject)) % agents, field].append(entry)
+            home = (turn if subject is None else crc32(subject)) % agents
+            parts[~home if field in _LEVELS and entry[0] in relative else home, field].append(entry)
     divided = _divide(tally, ((field, entries) for (_, field), entries in parts.items()))
     return zip((home for home, _ in parts), divided, strict=True)
 
@@ -96,7 +105,7 @@ def _ordered_with(field: str, entry: Any) -> bytes | None:
     if is_of_a_thing(series := entry[0]):
         return (series_fields(series).string_value or "").encode()
     # An agent keeps the level that a gauge's change or a total's next reading refers to.
-    return series if field in ("gauges", "totals") else None
+    return series if field in _LEVELS else None
 
 
 def _spill_members(tally: Tally) -> list[Tally]:

@@ -115,3 +115,27 @@ def test_a_wrong_token_is_named_and_loses_nothing(start_agent, sqlite, monkeypat
         agent.reload()
         assert stats.query("k", by="player") == [{"player": "ann", "value": 1}]
     assert [(row["server"], row["uuid"], row["string_value"]) for row in sqlite.rows()] == [("test", "ann", None)]
+
+
+def test_totals_and_gauge_changes_wait_for_the_agent_that_has_their_level(pair):
+    labels = "abcdefgh"  # some have each agent as their home
+
+    def send(reading):
+        for label in labels:
+            stats.total("bytes", reading, label=label)
+            stats.gauge("level", 1, delta=True, label=label)
+        stats.count("k")
+
+    with Client([agent.url for agent in pair], timeout=60) as stats:
+        send(100)
+        stats.flush()
+        pair[0].kill()
+        for count, reading in enumerate((110, 120), 2):
+            send(reading)
+            assert stats.query("k")[0]["value"] >= count - 1
+        pair[0].start()
+        wait_for(lambda: stats.count("back") or "a" in by_server(stats, "back"))
+        send(130)
+        stats.flush()
+        assert stats.query("bytes", by="label") == [{"label": label, "value": 30} for label in labels]
+        assert stats.query("level", by="label", agg="last") == [{"label": label, "value": 4} for label in labels]
