@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Self
 
 from spystats.client.asynchronous import in_thread, settled
-from spystats.client.cache import Bucket, Cache, from_data, to_data
+from spystats.client.cache import Bucket, Cache
 from spystats.client.moments import Moment, seconds, unambiguous
+from spystats.client.plain_data import from_data, to_data
 from spystats.query import Calendar, QueryError
+from spystats.query.calendar import bucket_count
 from spystats.sdk import Duration
 
 _MOST_BUCKETS = 1_000_000
@@ -117,7 +119,7 @@ class CacheReduce:
         calendar = Calendar(self.bucket, self.tz, self.week_start)
         first = seconds(since, calendar.zone)
         end = calendar.bounds(time.time())[1] if until is None else seconds(until, calendar.zone)
-        if sum((run.stop - run.start) // run.step for run in calendar.runs(first, end)) > _MOST_BUCKETS:
+        if bucket_count(calendar.runs(first, end)) > _MOST_BUCKETS:
             raise QueryError(f"the range has more than {_MOST_BUCKETS} buckets")
         return list(calendar.buckets(first, end))
 

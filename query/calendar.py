@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
 
@@ -49,6 +49,10 @@ class Run(NamedTuple):
     start: int
     stop: int
     step: int
+
+
+def bucket_count(runs: Iterable[Run]) -> int:
+    return sum((stop - start) // step for start, stop, step in runs)
 
 
 class Calendar:

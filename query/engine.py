@@ -1,32 +1,30 @@
 """Answering a question from one snapshot of the database."""
 
 import asyncio
-import math
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from spystats.db import Database
 from spystats.db.dialect import MYSQL
-from spystats.db.expressions import CHUNKS, TAG, any_of
+from spystats.db.expressions import TAG
 from spystats.db.tables import COLLATION
-from spystats.query.calendar import DAY, HOUR, Calendar, Run, zone
+from spystats.query.archive import refuse_if_expired, usable_edge
+from spystats.query.calendar import DAY, Calendar, Run, zone
 from spystats.query.checks import check, near_columns, with_columns
 from spystats.query.description import Answer, Filter, KeyInfo, Query, Statement
-from spystats.query.errors import QueryError, Unanswerable
+from spystats.query.errors import QueryError
 from spystats.query.keys import has_rows, matcher, resolve, stored_as
 from spystats.query.measures import measures
-from spystats.query.merging import Members, Merger, Observations
 from spystats.query.plan import Coverage, ceil_to, floor_to, plan
 from spystats.query.reader import TIMEOUT, Reader, reading
 from spystats.query.shaping import MAX_ROWS, Cell, check_size, largest, shape
+from spystats.query.sketches import merge_sketches, sketch_statements
 from spystats.query.slices import Slice
-from spystats.query.sources import BY_CHUNK, NUMBERS, SKETCHES, Source, bucket_start, sources, utc_text
-from spystats.query.times import END_OF_TIME, age, instant
+from spystats.query.sources import BY_CHUNK, NUMBERS, SKETCHES, Source, sources, utc_text
+from spystats.query.times import END_OF_TIME, instant
 from spystats.sdk.errors import excerpt
-from spystats.sdk.sketch import bucket_value
 
 
 async def run_query(
@@ -74,8 +72,8 @@ class _Question:
         ]
         for part in slices:
             self._empty |= dict.fromkeys([None, *part.keys.values()], 0 if member else part.measure.empty)
-        self._start = await self._usable_edge(self._start, query.since, slices)
-        self._stop = await self._usable_edge(self._stop, query.until, slices)
+        self._start = await usable_edge(reader, self._start, query.since, slices)
+        self._stop = await usable_edge(reader, self._stop, query.until, slices)
         # Past the last row the range may end anywhere, so it ends where the rollups do.
         start, stop = max(self._start, floor_to(reader.extent[0], DAY)), min(self._stop, reader.extent[1])
         stop = max(stop, min(self._stop, reader.horizon, ceil_to(stop, DAY)))
@@ -113,7 +111,7 @@ class _Question:
         ]
 
     async def _read(self, part: Slice, coverage: Coverage, top: int | None, run: bool = True) -> list[Cell]:
-        family = NUMBERS if part.measure.reads == "rows" else SKETCHES
+        family = part.family
         columns = part.columns if family is NUMBERS else part.columns - {"value_count"}
         rollup = family.rollup_with(columns)
         if rollup is None and family is NUMBERS and self._reader.version >= 2 and part.leaves_out_null("chunk_x"):
@@ -123,11 +121,12 @@ class _Question:
         read = sources(family, rollup, chosen, self._reader.archived_until)
         for source in [source for source in read if source.table is family.archive]:
             lacking = columns - family.archive.columns.keys()
-            await self._refuse_if_expired(part, source, lacking)
+            await refuse_if_expired(self._reader, part, source, lacking)
             if lacking:
                 read.remove(source)
         if family is SKETCHES:
-            return await self._merge(part, read, run)
+            self.statements += sketch_statements(part, read)
+            return await merge_sketches(self._reader, part, read, self._query.bin) if run else []
         if top and (days := part.days_to_rank(read)):
             part = replace(part, rows_are_groups=await self._all_differ(part, days))
         select = part.select(read, top, self._query.bin, MAX_ROWS + 1)
@@ -147,83 +146,6 @@ class _Question:
         padded = " OR ".join(f"LENGTH(RTRIM({name})) < LENGTH({name})" for name in ("uuid", "stat_key"))
         return part.sql.collation == COLLATION and not await self._reader.fetch(
             f"SELECT 1 {part.rows_of(days)} AND ({padded}) LIMIT 1"
-        )
-
-    async def _merge(self, part: Slice, read: Sequence[Source], run: bool) -> list[Cell]:
-        names = [*part.by, *filter(None, [part.member])]
-        identities = [part.term(name) if name in CHUNKS else part.sql.identity(part.term(name)) for name in names]
-        timed = bool(part.runs)
-        merger = Merger(lambda row: (row[0], row[1 + len(names) : -1]), lambda _: part.measure.reads == "members")
-        for source in read:
-            bucket = part.group_terms(source.table)[0] if timed else "0"
-            columns = ", ".join([bucket, *map(part.term, names), *identities])
-            self.statements.append(Statement(str(source), f"SELECT {columns}, sketch {part.rows_of(source)}"))
-            if run:
-                await merger.read(self._reader.fetch, columns, source, part.rows_of)
-                check_size(len(merger.groups))
-
-        def cells() -> list[Cell]:
-            found = [
-                cell
-                for group in merger.groups.values()
-                for cell in self._from_sketch(part, group.shown[0], group.shown[1 : 1 + len(names)], group.merged)
-            ]
-            if not part.member:
-                return found
-            totals = Counter((cell.time, (*cell.group[:-1], self._binned(cell.value))) for cell in found)
-            return [Cell(time, group, members) for (time, group), members in totals.items()]
-
-        return await asyncio.to_thread(cells)
-
-    def _from_sketch(
-        self, part: Slice, time: int, group: tuple[Any, ...], merged: Observations | Members
-    ) -> Iterator[Cell]:
-        if isinstance(merged, Members):
-            yield Cell(time, group, merged.count())
-        elif part.measure.function == "percentile":
-            yield Cell(time, group, merged.sketch.quantiles([part.measure.fraction])[0])
-        else:
-            sketch, weights = merged.sketch, Counter[float]()
-            for bucket, weight in sketch.buckets.items():
-                weights[self._binned(min(max(bucket_value(bucket), sketch.min), sketch.max))] += weight  # type: ignore[assignment]
-            yield from (Cell(time, (*group, value), weight) for value, weight in weights.items())
-
-    def _binned(self, value: float) -> float:
-        width = self._query.bin
-        return math.floor(value / width + 1e-9) * width if width else value
-
-    async def _usable_edge(self, edge: int, written: float | str | None, slices: Sequence[Slice]) -> int:
-        """An age such as "90d" seldom falls on the hour, and the archive has nothing finer."""
-        reader = self._reader
-        if age(written) is None or edge >= reader.archived_until:
-            return edge
-        for part in slices:
-            table = (NUMBERS if part.measure.reads == "rows" else SKETCHES).archive
-            hour = Source(table, [(floor_to(edge, HOUR), edge)]).where(reader.sql, part.keys)
-            if await reader.fetch(f"SELECT 1 FROM {table.name} WHERE {hour} AND last_time >= {edge} LIMIT 1"):
-                return floor_to(edge, HOUR)
-        return edge
-
-    async def _refuse_if_expired(self, part: Slice, source: Source, lacking: set[str]) -> None:
-        """Raw rows that the answer needs may have been folded into the archive."""
-        wider = Source(source.table, [(floor_to(start, HOUR), stop) for start, stop in source.spans])
-        conditions = [wider.where(part.sql, part.keys), *part.filters(source.table), f"last_time >= {part.start}"]
-        if not lacking:
-            split = [f"unix_time < {part.start}", f"last_time >= {part.stop}"]
-            if part.runs:
-                split.append(f"{bucket_start('unix_time', part.runs)} <> {bucket_start('last_time', part.runs)}")
-            conditions.append(any_of(split))
-        expired = f"SELECT MAX(last_time) FROM {source.table.name} WHERE {' AND '.join(conditions)}"
-        [(latest,)] = await self._reader.fetch(expired)
-        if latest is None:
-            return
-        if lacking:
-            kept = "single values" if "numeric_value" in lacking else " or ".join(sorted(lacking))
-            reason = f"the archive keeps no {kept}"
-        else:
-            reason = "the archive has only whole hours of UTC, which this range or its buckets would split"
-        raise Unanswerable(
-            f"raw rows that this needs have expired, and {reason}; ask since {utc_text(floor_to(latest, HOUR) + HOUR)}"
         )
 
     async def _refuse_misspelt_columns(self, keys: Sequence[KeyInfo]) -> None:

@@ -7,10 +7,20 @@ from spystats.db.dialect import MYSQL
 from spystats.db.expressions import CHUNKS, Expressions, any_of, column_of
 from spystats.db.rollup_tables import DAILY_UUIDS, HOURLY_UUIDS
 from spystats.db.tables import COLLATION, Table
-from spystats.query.calendar import DAY, Run
+from spystats.query.calendar import DAY, Run, bucket_count
 from spystats.query.description import Filter, Value
 from spystats.query.measures import Measure
-from spystats.query.sources import LATEST_TIME_DIGITS, LATEST_VALUE_AT, MERGES, Source, bucket_start, partial
+from spystats.query.sources import (
+    LATEST_TIME_DIGITS,
+    LATEST_VALUE_AT,
+    MERGES,
+    NUMBERS,
+    SKETCHES,
+    Family,
+    Source,
+    bucket_start,
+    partial,
+)
 
 _PARTIALS = {
     "sum": ["value_sum"],
@@ -52,9 +62,17 @@ class Slice:
     """Each of a day's rows in `spy_daily_uuids` is known to be a group by itself."""
 
     @property
+    def family(self) -> Family:
+        return NUMBERS if self.measure.reads == "rows" else SKETCHES
+
+    @property
+    def dimensions(self) -> list[str]:
+        return [*self.by, *filter(None, [self.member])]
+
+    @property
     def columns(self) -> set[str]:
         """What a table needs in order to answer."""
-        names = [*self.by, *(condition.name for condition in self.where), *filter(None, [self.member])]
+        names = [*self.dimensions, *(condition.name for condition in self.where)]
         names += [self.measure.argument] if self.measure.function == "unique" else []
         single = ["numeric_value"] if self.reads_single_values else []
         return {*map(column_of, names), *single, *_PARTIALS.get(self.measure.function, ())}
@@ -135,11 +153,11 @@ class Slice:
     @property
     def _names(self) -> list[str]:
         """Of the bucket, the dimensions and the member, as far as there are any."""
-        return [f"g{number}" for number in range(bool(self.runs) + len(self.by) + bool(self.member))]
+        return [f"g{number}" for number in range(bool(self.runs) + len(self.dimensions))]
 
     def _few_buckets(self) -> list[Run]:
         runs = self.runs or ()
-        count = sum((stop - start) // step for start, stop, step in runs)
+        count = bucket_count(runs)
         listed = len(self.keys) + sum(len(condition.values) for condition in self.where)
         if count > _FEW_BUCKETS or count * listed > 20 * _FEW_BUCKETS:
             return []
@@ -202,7 +220,7 @@ class Slice:
             rows += " AND numeric_value IS NOT NULL"
         shown = list(map("{} AS {}".format, terms, [*self._names, "item"]))
         partials = self._partials(source.table)
-        by_player = source.table in (HOURLY_UUIDS, DAILY_UUIDS) and "uuid" in (*self.by, self.member)
+        by_player = source.table in (HOURLY_UUIDS, DAILY_UUIDS) and "uuid" in self.dimensions
         has_few_repeats = function == "unique" or (by_player and function != "weighted")
         if has_few_repeats and sum(stop - start for start, stop in source.spans) <= DAY:
             return _select([*shown, *partials], rows)
@@ -213,7 +231,7 @@ class Slice:
         """The places in `_names` of the text that is grouped as bytes, which MariaDB does three times as fast."""
         if not self._mysql or self.sql.collation != COLLATION:
             return []
-        return [at for at, name in enumerate([*self.by, self.member], bool(self.runs)) if name == "uuid"]
+        return [at for at, name in enumerate(self.dimensions, bool(self.runs)) if name == "uuid"]
 
     def _grouped(self, terms: Sequence[str], aggregates: Sequence[str], rows: str) -> str:
         """Group by `_names`' terms, and by one more as `item`."""

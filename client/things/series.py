@@ -10,6 +10,7 @@ from spystats.client.moments import Moment, seconds, unambiguous
 from spystats.client.things.periods import SLOT_UNITS, Choice, Period, Periods
 from spystats.client.things.scope import Kind, Wanted, narrowed
 from spystats.query import Calendar, Filter, Query, QueryError, bucket_time
+from spystats.query.calendar import bucket_count
 from spystats.query.things import ReadRows, Tags
 from spystats.sdk import Bound, Rejected, keys, values
 from spystats.sdk.operations import THING_TAG
@@ -70,7 +71,7 @@ class Series:
         filled: dict[datetime, float | None] = {}
         if fill:
             calendar = self._shape.calendar
-            if sum((run.stop - run.start) // run.step for run in calendar.runs(since, until)) > _MOST_FILLED:
+            if bucket_count(calendar.runs(since, until)) > _MOST_FILLED:
                 raise QueryError(f"the range has more than {_MOST_FILLED} steps to fill")
             filled = {unambiguous(calendar.local(start)): self._nothing for start, _ in calendar.buckets(since, until)}
         filled.update(self._points(self._shape.step, since, until, fresh))
