@@ -19,11 +19,11 @@ _RELOAD_SECONDS = 5
 
 async def keep_up(agent: Agent) -> None:
     """Runs from when the agent is ready until it is cancelled."""
-    last_error = None
+    last_error, upkeep = None, _Upkeep()
     await asyncio.sleep(min(agent.config.rollups.interval, _FIRST_PASS_SECONDS))
     while True:
         try:
-            await _one_pass(agent.config)
+            await upkeep.one_pass(agent.config)
             last_error = None
         except Exception as error:
             if explain(error) != last_error:
@@ -35,14 +35,21 @@ async def keep_up(agent: Agent) -> None:
             await asyncio.sleep(min(left, _RELOAD_SECONDS))
 
 
-async def _one_pass(config: Config) -> None:
-    if not config.rollups.enabled or not any(isinstance(spec.plugin, HasDatabase) for spec in config.sinks):
-        return
-    from spystats.query.upkeep import catch_up, claim
+class _Upkeep:
+    _has_lease = False
+    """Still true after a pass that failed: without the database, it can't have given the lease up."""
 
-    _, database = config.first_sql_sink()
-    if await claim(database):
+    async def one_pass(self, config: Config) -> None:
+        if not config.rollups.enabled or not any(isinstance(spec.plugin, HasDatabase) for spec in config.sinks):
+            return
+        from spystats.query.upkeep import catch_up, claim
+
+        _, database = config.first_sql_sink()
+        self._has_lease = await claim(database) or self._has_lease
+        if not self._has_lease:
+            return
         outcome = await catch_up(database, config.retention, settle=config.rollups.settle)
+        self._has_lease = False
         if outcome.hours_built:
             log.debug("rolled up", hours=outcome.hours_built)
         if outcome.rows_expired:

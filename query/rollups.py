@@ -32,6 +32,8 @@ ROWS_PER_TURN = 40_000
 _HOURS_PER_TURN = 500
 _MARKS_PER_ROUND = 20_000
 _MOST_NAMED_KEYS = 1_000
+_MOST_OPEN_IDS = 10_000_000
+"""Keeps the first pass over a huge table from counting all of it."""
 
 
 class _Step(NamedTuple):
@@ -54,7 +56,8 @@ async def mark_late_rows(keeper: Keeper, next_horizon: int) -> None:
     if newest == seen:
         return
     # Ids don't commit in order, so they count as seen only if no open transaction has an old row among them.
-    count = f"SELECT COUNT(*) {unseen_rows(keeper.sql, seen, max(horizon, next_horizon))} AND id <= {newest}"
+    open_rows = unseen_rows(keeper.sql, max(seen, newest - _MOST_OPEN_IDS), max(horizon, next_horizon))
+    count = f"SELECT COUNT(*) {open_rows} AND id <= {newest}"
     is_whole = await keeper.fetch(count) == await keeper.fetch_uncommitted(count)
     hours: dict[int, set[str]] = defaultdict(set)
     if horizon:

@@ -1,5 +1,6 @@
 """Changes to things and distributions count in the order of their calls, whichever agent delivers first."""
 
+import asyncio
 import itertools
 import os
 import random
@@ -10,6 +11,7 @@ from datetime import date
 import pytest
 
 from spystats.client import Average, Client, Count, Thing, Value
+from spystats.db import open_database
 from spystats.sdk.batch import Batch
 from spystats.sdk.operations import Clear, Erase, Increment, SetTag, SetValue
 from spystats.sinks.sql import SqlWriter
@@ -106,6 +108,23 @@ def test_any_order_of_delivery_ends_as_the_order_of_the_calls_does(store):
             for first, stop in itertools.pairwise([0, 1, 2, 5, 9, 10, 18, 25, 30]):
                 deliver(history, shuffled[first:stop])
             assert state(store, f"shuffled {seed}") == state(store, f"in order {seed}")
+
+
+def test_agents_that_deliver_at_once_end_in_the_order_of_the_calls(store):
+    async def agent(operations):
+        async with open_database(store.url) as database:
+            writer = SqlWriter(database)
+            for operation in operations:
+                await writer.write(Batch(os.urandom(16).hex(), [], operations=[operation]))
+
+    async def three_agents(operations):
+        await asyncio.gather(*(agent(operations[first::3]) for first in range(3)))
+
+    with History(store) as history:
+        for seed in range(4):
+            deliver(history, list(calls(seed, f"in order {seed}")))
+            history.run(three_agents(list(calls(seed, f"at once {seed}"))))
+            assert state(store, f"at once {seed}") == state(store, f"in order {seed}")
 
 
 def test_a_clock_that_is_far_ahead_blocks_no_later_call(store):

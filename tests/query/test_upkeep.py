@@ -8,6 +8,7 @@ from spystats.query.upkeep import claim
 from spystats.sdk import ConfigError
 from support.history import CIVSPY_TABLE, DAY, HOUR, History, at, event
 from support.mysql_server import MysqlServer
+from support.waiting import wait_for
 
 NOW = at("2024-06-01T12:00")
 OLD = at("2024-05-01T10:00")
@@ -209,6 +210,22 @@ def test_a_failed_pass_lets_another_agent_take_over_at_once(history):
     with pytest.raises(DatabaseError):
         history.roll_up(now=NOW)
     assert history.run(claim(history.database))
+
+
+def test_an_agent_that_could_not_give_up_its_lease_carries_on_without_waiting_for_it(history, start_agent):
+    store = history.store
+    history.add(event("k", OLD))
+    store.fetch("ALTER TABLE spy_hourly_uuids RENAME TO elsewhere")
+    released = "OLD.busy_until > 0 AND NEW.busy_until = 0"
+    refuse = {
+        "sqlite": f"WHEN {released} BEGIN SELECT RAISE(FAIL, 'down'); END",
+        "mysql": f"IF {released} THEN SIGNAL SQLSTATE '45000'; END IF",
+    }
+    store.fetch(f"CREATE TRIGGER outage BEFORE UPDATE ON spy_upkeep FOR EACH ROW {refuse[store.dialect]}")
+    agent = start_agent(store.sink, '[rollups]\ninterval = "1s"')
+    wait_for(lambda: "rollups failed" in agent.log)
+    store.fetch("ALTER TABLE elsewhere RENAME TO spy_hourly_uuids")
+    wait_for(lambda: store.fetch("SELECT value_sum FROM spy_daily_uuids") == [(1,)])
 
 
 def test_another_writers_row_counts_at_once_however_late(history):
