@@ -34,8 +34,9 @@ Companion = Callable[[Agent, str], Awaitable[None]]
 def run_agent(load: Callable[[], Config], companion: Companion | None = None) -> int:
     """Run until SIGTERM or SIGINT; SIGHUP calls `load` again. Returns the exit status."""
     _tune()
-    loop = asyncio.new_event_loop()
-    main = loop.create_task(_Process(load, companion).run())
+    watchdog = Watchdog()
+    loop = watchdog.new_loop()
+    main = loop.create_task(_Process(load, companion, watchdog).run())
     while not main.done():
         # asyncio lets an exit() in any task or callback, such as a plugin's, end the loop.
         with suppress(SystemExit):
@@ -46,10 +47,10 @@ def run_agent(load: Callable[[], Config], companion: Companion | None = None) ->
 
 
 class _Process:
-    def __init__(self, load: Callable[[], Config], companion: Companion | None) -> None:
+    def __init__(self, load: Callable[[], Config], companion: Companion | None, watchdog: Watchdog) -> None:
         self._load = load
         self._companion = companion
-        self._watchdog = Watchdog()
+        self._watchdog = watchdog
         self._stop = asyncio.Event()
         self._reload = asyncio.Event()
 

@@ -29,11 +29,12 @@ class Trial:
         self.health = Health(name, name)
         self.health.settings = plugin
         self.runner = Runner(plugin, self.health)
+        self.watchdog = Watchdog()
         self._config = config
 
     async def run(self, *, runs: int | None, seconds: float) -> None:
         """The plugin's failure, if any, is left in `health`."""
-        with Watchdog().watching():
+        with self.watchdog.watching():
             try:
                 await self.runner.start()
                 bench = self._bench()

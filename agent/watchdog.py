@@ -1,6 +1,7 @@
 """Keeping the event loop usable: a plugin that blocks it is named, and in the end interrupted."""
 
 import asyncio
+import selectors
 import signal
 import sys
 import time
@@ -17,7 +18,8 @@ from typing import Any
 from spystats.agent.tracebacks import is_host, stack_at
 
 LONGEST_BLOCK_SECONDS = 10
-_BEAT_SECONDS = 0.25
+_BEAT_SECONDS = 0.1
+_FIRST_ALARM_SECONDS, _ALARM_SECONDS = 0.375, 0.125
 _ADVICE = "blocking code belongs in `asyncio.to_thread`, or in a plain `def sample` or writer"
 
 
@@ -51,18 +53,37 @@ class _ThreadsByPlugin(ThreadPoolExecutor):
         return submit(work, *arguments, **keywords)
 
 
-class Watchdog:
-    """The loop keeps putting off an alarm. If it rings, its handler runs inside whatever is blocking."""
+class Watchdog(selectors.DefaultSelector):
+    """The loop keeps putting off an alarm. If it rings, its handler runs inside whatever is blocking.
+
+    Being the loop's selector, it can stop the alarm for a long wait, so an idle agent is never woken for it.
+    """
 
     def __init__(self) -> None:
+        super().__init__()
+        self._beat_at: float | None = None
         self.patience = float("inf")
         """A cap on every sampler's time limit, for a prompt shutdown."""
         self._suspect: Watched | None = None
         self._suspected_at = self._interrupted_at = 0.0
         self._caught: dict[Watched, tuple[float, str]] = {}
 
+    def new_loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.SelectorEventLoop(self)
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if self._beat_at is None:
+            return super().select(timeout)
+        if is_long := timeout is None or timeout > _BEAT_SECONDS:
+            self._rest()
+        ready = super().select(timeout)
+        if is_long or time.monotonic() - self._beat_at > _BEAT_SECONDS:
+            self._beat()
+        return ready
+
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Call it in the loop that `new_loop` made."""
         asyncio.get_running_loop().set_default_executor(_ThreadsByPlugin())
         signal.signal(signal.SIGALRM, self._on_alarm)
         # Alarms may fill the socket by which signals wake the loop, while it is blocked. That is no news.
@@ -71,13 +92,16 @@ class Watchdog:
         try:
             yield
         finally:
-            self._timer.cancel()
-            self._name_the_caught()
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            self._beat_at = None
+            self._rest()
+
+    def _rest(self) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        self._name_the_caught()
 
     def _beat(self) -> None:
-        signal.setitimer(signal.ITIMER_REAL, _BEAT_SECONDS * 1.5, _BEAT_SECONDS / 2)
-        self._timer = asyncio.get_running_loop().call_later(_BEAT_SECONDS, self._beat)
+        signal.setitimer(signal.ITIMER_REAL, _FIRST_ALARM_SECONDS, _ALARM_SECONDS)
+        self._beat_at = time.monotonic()
         self._name_the_caught()
 
     def _name_the_caught(self) -> None:
@@ -92,8 +116,7 @@ class Watchdog:
             # One alarm may find an innocent plugin at work, as after the machine was suspended.
             self._suspect, self._suspected_at, self._interrupted_at = plugin, now, 0
             return
-        # It began, on average, half a beat after the last one.
-        blocked = now - self._suspected_at + _BEAT_SECONDS
+        blocked = now - self._suspected_at + _FIRST_ALARM_SECONDS - _BEAT_SECONDS
         self._caught[plugin] = (blocked, self._caught[plugin][1] if plugin in self._caught else stack_at(frame))
         limit = min(plugin.time_limit, LONGEST_BLOCK_SECONDS, float("inf") if plugin.holds_events else self.patience)
         if now - self._suspected_at <= limit or now - self._interrupted_at < 1:

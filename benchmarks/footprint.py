@@ -14,6 +14,9 @@ from benchmarks.targets import Target, score
 from support.agents import SPYSTATS
 from support.ports import free_port
 
+_SETTLE_SECONDS = 15
+"""Past the first look for rollup work, which imports the query engine."""
+
 
 def start(folder):
     """Returns the process, its StatsD port and the seconds until it said that it was ready."""
@@ -33,7 +36,7 @@ def help_seconds():
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=60, help="of idling")
+    parser.add_argument("--seconds", type=int, default=120, help="of idling")
     seconds = parser.parse_args(argv).seconds
     print_heading("Footprint with default settings", "Measure", "spystats", "Etsy statsd")
     helps = [help_seconds() for _ in range(7)]
@@ -52,7 +55,7 @@ def main(argv=None):
         process, port, _ = start(folder)
         try:
             servers = [peers.Server(process.pid, port, None), etsy]
-            time.sleep(3)
+            time.sleep(_SETTLE_SECONDS)
             before = [server.cpu_seconds() for server in servers]
             time.sleep(seconds)
             shares = [(server.cpu_seconds() - used) / seconds for server, used in zip(servers, before, strict=True)]

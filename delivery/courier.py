@@ -19,7 +19,7 @@ from spystats.sdk.lifecycle import exit_as_error, opened
 log = structlog.get_logger()
 
 # How soon rows replayed by `spystats refused`, another process, are noticed.
-_POLL_SECONDS = 2
+_POLL_SECONDS = 5
 
 
 class Undelivered(SpystatsError):

@@ -1,5 +1,4 @@
 import argparse
-import asyncio
 import os
 import sys
 import threading
@@ -44,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         around = surroundings(arguments.config)
         spec = _spec(arguments.target, table_of(arguments.settings or []), around)
         trial = Trial(spec.require(), spec.name, around.config)
-        loop = asyncio.new_event_loop()
+        loop = trial.watchdog.new_loop()
         loop.run_until_complete(trial.run(runs=arguments.runs, seconds=arguments.seconds))
     code = _report(trial, arguments.format)
     if trial.runner.busy or sum(not thread.daemon for thread in threading.enumerate()) > 1:
