@@ -1,35 +1,29 @@
 import asyncio
-import codecs
 import os
 import re
-import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
 import structlog
 
-from spystats.collectors.common.recording import breathe
+from spystats.collectors.common.recording import breathe as breathe
 from spystats.collectors.tail import formats
 from spystats.collectors.tail.follower import Follower, Saved
 from spystats.collectors.tail.lines import LineReader, Rule
-from spystats.collectors.tail.log_file import Place
+from spystats.collectors.tail.log_file import Place as Place
 from spystats.collectors.tail.metrics import Metric
+from spystats.collectors.tail.run import Run
 from spystats.collectors.tail.times import COMBINED_FORMAT, TimeReader
 from spystats.sdk import ByteSize, ConfigError, Duration, Listener, Recorder
-from spystats.sdk.lifecycle import in_daemon_thread
+from spystats.sdk.lifecycle import in_daemon_thread as in_daemon_thread
 from spystats.sdk.settings import suggestion
 
-T = TypeVar("T")
-
 log = structlog.get_logger()
-
-_LAST_READ_SECONDS = 1
-_UNENDED_SECONDS = 10
 
 
 class Tail(Listener):
@@ -97,7 +91,8 @@ class Tail(Listener):
             rotate_wait=self.rotate_wait,
         )
         with closing(follower.logs):
-            run = _Run(self, follower, LineReader(out, self._rules, self.time, self._times), out)
+            reader = LineReader(out, self._rules, self.time, self._times)
+            run = Run(follower, reader, out, name=self.name, poll=self.poll, encoding=self.encoding)
             await run.scan()
             await out.commit()  # or a crash now would move "the end" past the lines written since
             if not follower.logs:
@@ -122,83 +117,3 @@ class Tail(Listener):
             place = f"the pattern has no group (?P<{field}>…)" if pattern else f'there is no field "{field}"'
             raise ConfigError(f"{metrics[0].key}: {place}{suggestion(field, known)}")
         return formats.by_pattern(pattern, fields) if pattern else formats.as_combined(fields)
-
-
-class _Run:
-    """The disk is read in threads. Lines and their offset reach the recorder together, with no await between."""
-
-    def __init__(self, settings: Tail, follower: Follower, reader: LineReader, out: Recorder) -> None:
-        self._settings = settings
-        self._follower = follower
-        self._reader = reader
-        self._out = out
-        self._stopping = asyncio.Event()
-        self._warnings: set[str] = set()
-        self._lost = 0
-
-    def stop(self) -> None:
-        self._stopping.set()
-
-    async def follow(self) -> None:
-        while not self._stopping.is_set():
-            due = time.monotonic() + self._settings.poll
-            await self._read(lambda: time.monotonic() < due and not self._stopping.is_set())  # noqa: B023
-            with suppress(TimeoutError):
-                async with asyncio.timeout(due - time.monotonic()):
-                    await self._stopping.wait()
-            await self.scan()
-        # A sidecar's last chance at the lines of a container that is going away.
-        due = time.monotonic() + _LAST_READ_SECONDS
-        await self._read(lambda: time.monotonic() < due)
-
-    async def scan(self) -> None:
-        await self._in_thread(self._follower.scan)
-        self._out.state.update(msgspec.to_builtins(self._follower.saved()))
-        self._out.report("files", len(self._follower.logs))
-        self._out.report("files_behind", self._follower.logs.behind)
-        while self._follower.new_losses:
-            place, cause = self._follower.new_losses.pop(0)
-            self._lost += 1
-            log.warning(
-                "lines may be lost", collector=self._settings.name, file=_shown(place), offset=place.offset, cause=cause
-            )
-        self._out.report("files_lost", self._lost)
-        unended = self._follower.logs.unended(_UNENDED_SECONDS)
-        self._out.report("unended_lines", len(unended))
-        if unended:
-            self._warn_once("last line is not counted until it has a line end", _shown(unended[0]))
-
-    async def _read(self, go_on: Callable[[], bool]) -> None:
-        while self._follower.logs.waiting:
-            name, pieces = await self._in_thread(self._follower.logs.read)
-            for lines, too_long, place in pieces:
-                source = _shown(place)
-                with self._out.together():
-                    self._reader.record(self._decode(lines, source), source)
-                    self._out.state["files"][name] = msgspec.to_builtins(place)
-                if too_long:
-                    self._out.drop("line_too_long", too_long)
-                await breathe(self._out)
-            if not go_on():
-                return
-
-    async def _in_thread(self, work: Callable[[], T]) -> T:
-        result = await asyncio.wrap_future(in_daemon_thread(work, f"tail {self._settings.name}"))
-        while self._follower.logs.new_faults:
-            self._out.reject(self._follower.logs.new_faults.pop())
-        return result
-
-    def _decode(self, lines: bytes, source: str) -> str:
-        text = lines.removeprefix(codecs.BOM_UTF8).decode(self._settings.encoding, "replace")
-        if "\ufffd" in text:
-            self._warn_once("undecodable bytes read as U+FFFD; set `encoding` if the log has another", source)
-        return text
-
-    def _warn_once(self, event: str, file: str) -> None:
-        if event not in self._warnings:
-            self._warnings.add(event)
-            log.warning(event, collector=self._settings.name, file=file)
-
-
-def _shown(place: Place) -> str:
-    return place.path.decode(errors="replace")

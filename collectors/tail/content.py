@@ -1,13 +1,12 @@
 """What the content of a file, plain or compressed, says about where it came from."""
 
-import os
 import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from spystats.collectors.tail import log_file
 from spystats.collectors.tail.listing import Found
-from spystats.collectors.tail.log_file import SAMPLE_BYTES, Place, bytes_before, identity_of, open_to_read
+from spystats.collectors.tail.log_file import SAMPLE_BYTES, Place, bytes_before
 from spystats.collectors.tail.unpacking import STEP_BYTES, Damaged, Unpacked
 
 _DATE = re.compile(
@@ -46,9 +45,10 @@ class Sample(NamedTuple):
 
 def sample(found: Found, length: int | None = None) -> Sample | None:
     """Of at most `length` bytes; None if they can't be read."""
-    with suppress(OSError, Damaged), open_to_read(found.path) as file:
-        if identity_of(os.fstat(file.fileno())) != found.identity:
-            return None
+    if length is not None and length <= SAMPLE_BYTES:
+        head = found.head and found.head[:length]
+        return None if head is None else Sample(head, len(head), head)
+    with suppress(OSError, Damaged), found.opened() as file:
         if found.packed:
             return _sample_unpacked(Unpacked(file, found.path), length)
         length = found.status.st_size if length is None else min(length, found.status.st_size)
@@ -56,17 +56,14 @@ def sample(found: Found, length: int | None = None) -> Sample | None:
     return None
 
 
-def is_readable(found: Found) -> bool:
-    return sample(found, 1) is not None
-
-
-def is_empty(found: Found) -> bool:
-    return ends_at(found, 0)
-
-
 def starts_like(found: Found, place: Place) -> bool:
-    start = sample(found, min(place.offset, SAMPLE_BYTES))
-    return start is not None and log_file.first_line(start.head, place.offset) == place.first_line
+    return found.head is not None and log_file.first_line(found.head, place.offset) == place.first_line
+
+
+def surely_continues(found: Found, place: Place) -> bool:
+    """A date in the first line spares unpacking a large archive twice. Reading it checks the rest."""
+    is_large = found.packed and found.status.st_size > STEP_BYTES
+    return is_large and starts_like(found, place) and bool(_DATE.search((found.head or b"").partition(b"\n")[0]))
 
 
 def held(found: Found, place: Place) -> Sample | None:
@@ -92,6 +89,8 @@ def is_backup(copy: Found, original: Found, *, live: bool) -> bool:
     """
     start = sample(copy, SAMPLE_BYTES)
     if start is None or start != sample(original, start.length):
+        return False
+    if not (live or start.is_distinctive):
         return False
     whole = sample(copy)
     if whole is None:  # still being written

@@ -12,13 +12,13 @@ from zlib import crc32
 import msgspec
 from msgspec.structs import replace
 
-from spystats.collectors.tail import content, listing, log_file
+from spystats.collectors.tail import listing, log_file
 from spystats.collectors.tail.archive import Archive
 from spystats.collectors.tail.followed import MAX_FILES, Followed
 from spystats.collectors.tail.inspection import Inspection
 from spystats.collectors.tail.ledger import Ledger
 from spystats.collectors.tail.listing import Found
-from spystats.collectors.tail.log_file import Identity, LogFile, Place, open_to_read
+from spystats.collectors.tail.log_file import Identity, LogFile, Place
 from spystats.collectors.tail.names import Names, origins
 from spystats.collectors.tail.surroundings import Surroundings
 from spystats.collectors.tail.tracing import Lead, Tracer
@@ -181,7 +181,7 @@ class Follower:
 
     def _go_on(self, name: str, lead: Lead, *, deleted: Place | None) -> None:
         found, place = lead
-        if deleted and not content.is_readable(found):
+        if deleted and found.head is None:
             self._ledger.note_backup(found)  # the open file has the same lines
             return
         if deleted and not deleted.offset:
@@ -208,7 +208,7 @@ class Follower:
             place = found.start(found.glob or 0)
             if self._from_end and found.glob in self._new_globs:
                 place = replace(place, offset=found.status.st_size)  # in case it is unreadable
-                with suppress(OSError), open_to_read(found.path) as file:
+                with suppress(OSError), found.opened() as file:
                     place = log_file.after_last_line(file, replace(place, offset=0), self.logs.max_line)
             elif any(_is_early_copy(found, by_path[origin]) for origin in origins(found.path) if origin in by_path):
                 continue
@@ -218,7 +218,7 @@ class Follower:
 def _is_early_copy(found: Found, log: LogFile) -> bool:
     """A copy that is made for rotation waits, unread, until the log is truncated and it takes over."""
     try:
-        with open_to_read(found.path) as copy, log.opened() as original:
+        with found.opened() as copy, log.opened() as original:
             size = found.status.st_size
             alike = log_file.bytes_before(copy, size) == log_file.bytes_before(original, size)
             return alike or not log_file.holds(original, log.place)

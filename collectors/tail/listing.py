@@ -5,15 +5,18 @@ import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from io import FileIO
 
-from spystats.collectors.tail.log_file import Identity, Place, identity_of
-from spystats.collectors.tail.unpacking import SUFFIXES
+from spystats.collectors.tail.log_file import SAMPLE_BYTES, Identity, Place, identity_of, open_as
+from spystats.collectors.tail.unpacking import SUFFIXES, Damaged, Unpacked
 
 _SECOND = 10**9
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class Found:
     path: bytes
     status: os.stat_result
     glob: int | None = None
@@ -37,6 +40,16 @@ class Found(NamedTuple):
         if self.modified % _SECOND:
             return self.modified
         return max(self.modified, min(self.modified + _SECOND - 1, self.status.st_ctime_ns))
+
+    @cached_property
+    def head(self) -> bytes | None:
+        """The start of its content, if that can be read."""
+        with suppress(OSError, Damaged), self.opened() as file:
+            return (Unpacked(file, self.path) if self.packed else file).read(SAMPLE_BYTES)
+        return None
+
+    def opened(self) -> FileIO:
+        return open_as(self.path, self.identity)
 
     def start(self, glob: int) -> Place:
         """Until a line is read, only its time tells which file it became."""

@@ -68,9 +68,14 @@ def stamp_of(status: os.stat_result) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def open_to_read(path: bytes) -> FileIO:
+def open_as(path: bytes, identity: Identity) -> FileIO:
+    """Another file that has taken the path since counts as none."""
     # A pipe put in the file's place would block an ordinary open.
-    return FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    file = FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    if identity_of(os.fstat(file.fileno())) != identity:
+        file.close()
+        raise FileNotFoundError
+    return file
 
 
 def bytes_before(file: FileIO, offset: int) -> bytes:
@@ -119,10 +124,7 @@ class LogFile:
     @contextmanager
     def opened(self) -> Iterator[FileIO]:
         if self.file is None:
-            self.file = open_to_read(self.place.path)
-            if identity_of(os.fstat(self.file.fileno())) != self.place.identity:
-                self.close()
-                raise FileNotFoundError
+            self.file = open_as(self.place.path, self.place.identity)
         try:
             yield self.file
         finally:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from spystats.collectors.tail import listing
 from spystats.collectors.tail.listing import Found
@@ -24,6 +25,7 @@ class Surroundings:
         self._since = since
         self._beside: dict[bytes, list[Found]] = {}
         self._below: dict[bytes, list[Found]] = {}
+        self._strangers: dict[bytes, list[Found]] = {}
         self._by_name: dict[bytes, dict[bytes, list[Found]]] = {}
         self._by_inode = defaultdict(list)
         for found in matches.values():
@@ -59,10 +61,14 @@ class Surroundings:
 
     def strangers(self, path: bytes) -> list[Found]:
         """Numbered files that are named after no file that is there."""
-        files = [*self._files_beside(path), *self._files_below(path)]
-        present = {found.path for found in files} - {path}
-        numbered = (found for found in files if is_numbered(found.path) and found.glob is None)
-        return _in_order((found for found in numbered if present.isdisjoint(origins(found.path))), path)
+        folder = os.path.dirname(path)
+        if folder not in self._strangers:
+            files = [*self._files_beside(path), *self._files_below(path)]
+            present = {found.path for found in files}
+            numbered = (found for found in files if is_numbered(found.path) and found.glob is None)
+            self._strangers[folder] = [found for found in numbered if present.isdisjoint(origins(found.path))]
+            self._strangers[folder].sort(key=lambda found: found.written)
+        return self._strangers[folder]
 
     def learn(self, path: bytes, rotated: Found) -> None:
         if rotated.glob is None and self._names.family(rotated.path) != self._names.family(path):
@@ -98,7 +104,7 @@ class Surroundings:
         admitted = []
         for found in files:
             if match := self._matches.get(found.identity):
-                admitted.append(found._replace(glob=match.glob))
+                admitted.append(replace(found, glob=match.glob))
             elif not (found.packed and plain_name(found.path) in rotated):
                 admitted.append(found)
                 self._by_inode[found.status.st_ino].append(found)

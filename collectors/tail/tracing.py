@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from spystats.collectors.tail import content
 from spystats.collectors.tail.ledger import FINISHED_PER_LOG, Ledger
 from spystats.collectors.tail.listing import Found
-from spystats.collectors.tail.log_file import SAMPLE_BYTES, Place
+from spystats.collectors.tail.log_file import Place
 from spystats.collectors.tail.names import origins, plain_name
 from spystats.collectors.tail.surroundings import Surroundings
 
@@ -89,7 +89,7 @@ class Tracer:
         leads: list[Lead] = []
         for found in reversed(self._around.free(family)):
             is_match = found.packed and fnmatchcase(plain_name(found.path), glob)
-            if not (is_match or log.path in self._names.logs_of(found.path)) or content.is_empty(found):
+            if not (is_match or log.path in self._names.logs_of(found.path)) or found.head == b"":
                 continue
             if any(content.is_backup(found, other, live=other.path == log.path) for other in family if other != found):
                 self._ledger.note_backup(found)
@@ -102,7 +102,7 @@ class Tracer:
     def pass_over_history(self, log: Place) -> None:
         """Rotations from before a glob was first used stay unread, also when they are compressed later."""
         for found in self._around.free(self._around.family(log.path))[-FINISHED_PER_LOG:]:
-            if found.glob is None and log.path in self._names.logs_of(found.path) and not content.is_empty(found):
+            if found.glob is None and log.path in self._names.logs_of(found.path) and found.head != b"":
                 self._around.take(found)
                 end = None if found.packed else content.end_of(found, log.glob)
                 self._ledger.finish(end or found.start(log.glob))
@@ -159,12 +159,13 @@ class Tracer:
     def _by_time(self, place: Place) -> Lead | None:
         family = self._around.free(self._around.family(place.path))
         of_its_time = (found for found in family if found.modified == place.modified)
-        return next((_at(found, place) for found in of_its_time if not content.is_empty(found)), None)
+        return next((_at(found, place) for found in of_its_time if found.head != b""), None)
 
     def _by_content(self, place: Place) -> Lead | None:
-        named = self._around.named_after(place.path)
         # A plain file of the family under another number may be another log, such as worker-2 for worker-1.
-        named = [found for found in named if found.packed or self._may_copy(found, place)]
+        named = [
+            found for found in self._around.named_after(place.path) if found.packed or self._may_copy(found, place)
+        ]
         recent = self._recent(named, place)
         if later := self.logs_after(place):
             surely_before = min(log.modified for log in later)
@@ -172,19 +173,9 @@ class Tracer:
         if copies := [found for found in recent if _continues(found, place)]:
             return _at(self._longest(copies, place), place)
         for found in self._recent(self._around.strangers(place.path), place):
-            if (read := content.held(found, place)) and (found.packed or read.is_distinctive):
+            if _is_unnamed_copy(found, place):
                 return _at(found, place)
-        # Lines were written, and read, between the copying and the truncation.
-        for found in reversed(self._around.free(named)):
-            if found.status.st_ctime_ns >= place.modified or not found.packed:
-                end = (
-                    found.path != place.path and content.starts_like(found, place) and content.end_of(found, place.glob)
-                )
-                if end and end.offset < place.offset:
-                    return Lead(found, end)
-        # It may be half written. Reading it finds out whether it goes on from the place.
-        unfinished = (found for found in recent if found.packed and content.sample(found) is None)
-        return next((_at(found, place) for found in unfinished if _may_start_like(found, place)), None)
+        return _early_copy(self._around.free(named), place) or _half_written(recent, place)
 
     def _may_copy(self, found: Found, place: Place) -> bool:
         return place.path in {found.path, *origins(found.path), *self._names.logs_of(found.path)}
@@ -209,6 +200,8 @@ def _at(found: Found, place: Place) -> Lead:
 
 
 def _continues(found: Found, place: Place) -> bool:
+    if content.surely_continues(found, place):
+        return True
     read = content.held(found, place)
     if read is None or found.path != place.path:
         return read is not None
@@ -217,8 +210,31 @@ def _continues(found: Found, place: Place) -> bool:
     return read.is_dated or not (read.repeats_one_line or rewritten)
 
 
-def _may_start_like(found: Found, place: Place) -> bool:
-    return content.starts_like(found, place) or content.sample(found, min(place.offset, SAMPLE_BYTES)) is None
+def _early_copy(files: Sequence[Found], place: Place) -> Lead | None:
+    """Lines were written, and read, between the copying and the truncation: the copy has no others."""
+    for found in reversed(files):
+        made_since = not found.packed or found.status.st_ctime_ns >= place.modified
+        if made_since and found.path != place.path and content.starts_like(found, place):
+            end = content.end_of(found, place.glob)
+            if end and end.offset < place.offset:
+                return Lead(found, end)
+    return None
+
+
+def _half_written(files: Iterable[Found], place: Place) -> Lead | None:
+    """Reading it, once it is whole, finds out whether it goes on from the place."""
+    for found in files:
+        if found.packed and (found.head is None or (content.starts_like(found, place) and not content.sample(found))):
+            return _at(found, place)
+    return None
+
+
+def _is_unnamed_copy(found: Found, place: Place) -> bool:
+    """With nothing in its name to go by. A plain file may be another log that says the same."""
+    if found.packed:
+        return _continues(found, place)
+    read = content.held(found, place)
+    return read is not None and read.is_distinctive
 
 
 def _became(old: Place, found: Found, later_logs: Sequence[Place]) -> bool:
