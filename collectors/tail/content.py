@@ -82,21 +82,22 @@ def end_of(found: Found, glob: int) -> Place | None:
     return whole and log_file.moved(found.start(glob), whole.length, whole.head, whole.last_bytes)
 
 
-def is_backup(copy: Found, original: Found, *, live: bool) -> bool:
+def is_backup(copy: Found, original: Found, *, live: bool, unbroken: bool = False) -> bool:
     """Whether `copy` was taken from `original`, and is no generation of its own that has the same lines.
 
     `live` says that the original is the log itself, which rotation would have emptied after the copy.
+    `unbroken` says that it is known not to have been emptied.
     """
     start = sample(copy, SAMPLE_BYTES)
-    if start is None or start != sample(original, start.length):
-        return False
-    if not (live or start.is_distinctive):
+    if start is None or start != sample(original, start.length) or not (live or start.is_distinctive):
         return False
     whole = sample(copy)
     if whole is None:  # still being written
         return live or start.is_dated
     if whole != sample(original, whole.length):
         return False
+    if unbroken:
+        return True
     later_by = original.written - copy.written
     if whole.is_dated or (live and (later_by < 0 or (later_by == 0 and whole.is_distinctive))):
         return True

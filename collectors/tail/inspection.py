@@ -64,6 +64,8 @@ class Inspection:
                 log.read_at = None
             return not log.damaged or status.st_nlink > 0
         if found:
+            if not (log.file or log.place.offset) and found.status.st_size and found.modified != log.place.modified:
+                return False  # nothing vouches for it, and its inode may have been reused for another log's copy
             status, log.matched, log.ending, log.active_at = found.status, True, False, time.monotonic()
             if (found.path, found.glob) != (log.place.path, log.place.glob):
                 log.place = replace(log.place, path=found.path, glob=found.glob)

@@ -22,7 +22,7 @@ class Names:
 
     def __init__(self, learned: Iterable[tuple[int, bytes]]) -> None:
         self.learned = dict(learned)
-        """The log's path, by the checksum of the form."""
+        """The log's path, by the checksum of the form; empty for a form that several logs share."""
 
     def logs_of(self, path: bytes) -> set[bytes]:
         """app.log for app.log.gz, app.log.2, app.log-20270104.xz and app-2027-01-04.log; and the like."""
@@ -36,17 +36,20 @@ class Names:
         """One name for a log and all its rotations."""
         plain = plain_name(path)
         if self.learned:
-            for kept in _cuts(plain):
-                if log := self.learned.get(_form(plain, kept)):
-                    return _usual_family(log)
+            folder, name = os.path.split(plain)
+            for start in (folder, _any_number(folder)):
+                for kept in reversed(_cuts(name)):
+                    if log := self.learned.get(_form(start, name, kept)):
+                        return _usual_family(log)
         return _usual_family(plain)
 
     def learn(self, log: bytes, rotated: bytes) -> None:
-        if self.family(rotated) != self.family(log):
-            # Digits that the log's own name has are no counter.
-            kept = max(cut for cut in _cuts(rotated) if log.startswith(rotated[:cut]))
-            self.learned[_form(plain_name(rotated), kept)] = log
-            self.learned = dict(list(self.learned.items())[-_MOST_LEARNED:])
+        folder, name = os.path.split(plain_name(rotated))
+        # Digits that the log's own name has are no counter.
+        kept = max(cut for cut in _cuts(name) if os.path.basename(log).startswith(name[:cut]))
+        form = _form(folder if folder == os.path.dirname(log) else _any_number(folder), name, kept)
+        self.learned[form] = b"" if form in self.learned else log
+        self.learned = dict(list(self.learned.items())[-_MOST_LEARNED:])
 
 
 def plain_name(path: bytes) -> bytes:
@@ -69,9 +72,15 @@ def _usual_family(plain: bytes) -> bytes:
     return _DATE_IN_NAME.sub(b"", _DATE_AS_NAME.sub(b"latest", _NUMBER_AT_END.sub(b"", plain)))
 
 
-def _cuts(path: bytes) -> list[int]:
-    return [0, *(cut.start() for cut in re.finditer(rb"[/._-]", path))]
+def _cuts(name: bytes) -> list[int]:
+    return [0, *(cut.start() for cut in _SEPARATOR.finditer(name)), len(name)]
 
 
-def _form(path: bytes, kept: int) -> int:
-    return crc32(path[:kept] + b"\0" + _DIGITS.sub(b"#", path[kept:]))
+def _any_number(folder: bytes) -> bytes:
+    """Rotations may go to a folder for each month."""
+    above, name = os.path.split(folder)
+    return os.path.join(above, _DIGITS.sub(b"#", name))
+
+
+def _form(folder: bytes, name: bytes, kept: int) -> int:
+    return crc32(b"\0".join([folder, name[:kept], _DIGITS.sub(b"#", name[kept:])]))

@@ -91,7 +91,7 @@ class Tracer:
             is_match = found.packed and fnmatchcase(plain_name(found.path), glob)
             if not (is_match or log.path in self._names.logs_of(found.path)) or found.head == b"":
                 continue
-            if any(content.is_backup(found, other, live=other.path == log.path) for other in family if other != found):
+            if any(self._is_backup(found, other, log.path) for other in family if other != found):
                 self._ledger.note_backup(found)
                 family.remove(found)
             else:
@@ -128,6 +128,13 @@ class Tracer:
             else:
                 if old.last_bytes is not None:
                     self._unsettled[family].append(replace(old, path=path))
+
+    def _is_backup(self, copy: Found, original: Found, log: bytes) -> bool:
+        live = original.path == log
+        was_read = live and any(
+            place.identity == original.identity for place in self._by_family[self._names.family(log)]
+        )
+        return content.is_backup(copy, original, live=live, unbroken=was_read and not self._around.free([original]))
 
     def _reopen(self) -> list[Lead]:
         """Files that were let go, and then written to or compressed under a new time."""

@@ -787,6 +787,35 @@ def test_a_log_with_the_same_lines_is_not_read_again_for_being_touched_or_backed
         logs.check()
 
 
+def test_a_matched_copy_of_a_log_with_the_same_lines_waits_for_the_truncation(logs, monkeypatch):
+    monkeypatch.setattr(follower, "UNWATCHED_SECONDS", 3600)
+    logs.start("app.log*")
+    logs.repeat("a", "b", "a")
+    logs.check()
+    shutil.copy(logs.log, logs.folder / "copy")
+    tick(logs)
+    logs.repeat("b")
+    (logs.folder / "copy").rename(f"{logs.log}.1")
+    logs.check()
+    os.truncate(logs.log, 0)
+    logs.repeat("c")
+    logs.check()
+
+
+@pytest.mark.parametrize("moved", ["done/job-{}.log", "archive-{}.txt"])
+def test_logs_that_are_moved_away_are_not_taken_for_each_others_rotations(logs, moved):
+    (logs.folder / "done").mkdir()
+    logs.start("job-*.log", rotate_wait="1ms")
+    for number in (1, 2):
+        logs.write(3, logs.folder / f"job-{number}.log")
+        tick(logs)
+    logs.check()
+    for number in (2, 1):
+        (logs.folder / f"job-{number}.log").rename(logs.folder / moved.format(number))
+        logs.tail.wait_until(lambda: len(logs.open_files()) < number)  # noqa: B023
+        logs.check()
+
+
 def test_a_backup_of_a_log_with_times_is_never_a_generation(logs, unwatched):
     logs.start()
     logs.append("2027-01-04 10:00:00 started\n")
