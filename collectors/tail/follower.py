@@ -115,8 +115,7 @@ class Follower:
         since = min([self._newest, *(place.modified for place in known if place.modified)])
         around = Surroundings(self._names, matches, staying, since)
         tracer = Tracer(around, self._ledger, known)
-        for name, found in seen.changed.items():
-            place = self.logs[name].place
+        for name, place, found in sorted(seen.changed, key=lambda change: change[1].modified):
             if (unwatched or found.status.st_size == place.offset) and tracer.was_refilled(place, found):
                 seen.displaced[name] = place
                 around.release(found)

@@ -27,7 +27,7 @@ class Inspection:
         self.deleted: dict[str, Place] = {}
         """Still open, but perhaps only replaced by a copy or an archive."""
         self.renamed: list[Place] = []
-        self.changed: dict[str, Found] = {}
+        self.changed: list[tuple[str, Place, Found]] = []
         """Written to, and still in place as far as their content tells."""
         self._stirred: list[Place] = []
         """Changed with nothing read: they may have been filled, rotated and emptied since the last look."""
@@ -47,7 +47,7 @@ class Inspection:
             elif was_matched and (not found or found.path != place.path):
                 self.renamed.append(place)
             elif found and log.read_at is None and place.offset:
-                self.changed[name] = found
+                self.changed.append((name, place, found))
             elif found and log.read_at is None and read_at:
                 self._stirred.append(place)
 
