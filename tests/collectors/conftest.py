@@ -3,6 +3,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from support.collecting import Running
+from support.log_folders import Logs
 from support.web_servers import Site
 
 
@@ -21,3 +22,18 @@ def make_site():
 @pytest.fixture
 def site(make_site):
     return make_site()
+
+
+@pytest.fixture
+def logs(tmp_path, running):
+    return Logs(tmp_path, running)
+
+
+@pytest.fixture(params=["app.log", "app*"])
+def started(request, logs):
+    """With a glob that leaves out rotated files, and with one that finds them."""
+    logs.log.touch()
+    logs.start(request.param)
+    logs.write()
+    logs.check()
+    return logs
