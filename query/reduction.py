@@ -1,7 +1,8 @@
 """Reducing rows to coarser ones: raw rows to hours or to the archive, and hours to days."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, compress
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -34,10 +35,21 @@ class Reducer:
     """Whether INSERT … SELECT may be used."""
 
     async def rebuild(
-        self, session: Session, target: Table, origins: Sequence[Table], span: Span, piece: Piece
+        self, session: Session, origins: Mapping[Table, Sequence[Table]], span: Span, piece: Piece
     ) -> None:
-        """Replace one period's rows, for some keys."""
-        await session.execute(f"DELETE FROM {target.name} WHERE unix_time = {span[0]} AND {piece.condition}")
+        """Replace one period's rows, for some keys, in each table from its origins."""
+        # Most of the tables have nothing in most periods, and one look saves a statement or two for each.
+        tables = list({*origins, *chain.from_iterable(origins.values())})
+        looks = (f"EXISTS (SELECT 1 FROM {table.name} WHERE {self.sql.during(table, *span)})" for table in tables)
+        [have_rows] = await session.fetch(f"SELECT {', '.join(looks)}")
+        filled = set(compress(tables, have_rows))
+        for target, its_origins in origins.items():
+            if target in filled:
+                await session.execute(f"DELETE FROM {target.name} WHERE unix_time = {span[0]} AND {piece.condition}")
+            if with_rows := [origin for origin in its_origins if origin in filled]:
+                await self._fill(session, target, with_rows, span, piece)
+
+    async def _fill(self, session: Session, target: Table, origins: Sequence[Table], span: Span, piece: Piece) -> None:
         keys = piece.condition
         if target is DAILY_CHUNKS:
             # With the keys named, an index finds their day of raw rows without reading all the others'.

@@ -159,12 +159,8 @@ def _union(listed: Iterable[str | None]) -> Keys:
 
 
 async def _rebuild(keeper: Keeper, step: _Step, span: Span, keys: Keys) -> None:
-    async def rebuild(piece: Piece, session: Session) -> None:
-        for target, origins in step.origins.items():
-            await keeper.reducer.rebuild(session, target, origins, span, piece)
-
     for piece in await _pieces(keeper, step.sized_by, span, keys):
-        await keeper.in_turn(partial(rebuild, piece))
+        await keeper.in_turn(partial(keeper.reducer.rebuild, origins=step.origins, span=span, piece=piece))
 
 
 async def _pieces(keeper: Keeper, tables: Collection[Table], span: Span, keys: Keys) -> list[Piece]:
