@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from spystats.collectors.tail.archive import Archive
@@ -41,13 +41,31 @@ class Followed(dict[str, LogFile]):
 
     def add(self, place: Place, *, matched: bool, name: str | None = None) -> LogFile:
         name = name or next(self._names)
-        if name in self:
-            self[name].close()
         log = self[name] = _log_at(place)
         log.matched, log.keep_open = matched, not matched or len(self) <= MAX_OPEN_FILES
         with self.noting_faults(place.path), log.opened():
             pass  # before it can be renamed or deleted
         return log
+
+    @contextmanager
+    def on_trial(self) -> Iterator[Callable[[], None]]:
+        """Yields a way to undo the block's changes. Logs that are left out of the table are closed at its end."""
+        before = dict(self)
+        fields = {log: (log.place, log.matched, log.ending, log.read_at) for log in self.values()}
+        every = set(before.values())
+
+        def undo() -> None:
+            every.update(self.values())
+            self.clear()
+            self.update(before)
+            for log, saved in fields.items():
+                log.place, log.matched, log.ending, log.read_at = saved
+
+        try:
+            yield undo
+        finally:
+            for log in every.difference(self.values()):
+                log.close()
 
     def line_up(self) -> None:
         waiting = dict.fromkeys(name for name in self.waiting if name in self)

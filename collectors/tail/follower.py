@@ -27,6 +27,9 @@ from spystats.sdk import SpystatsError
 # With MAX_FILES, it keeps the saved places under a recorder's limit for state.
 _MAX_PATH_BYTES = 450_000
 
+_TRIES = 10
+_RETRY_SECONDS = 0.01
+
 UNWATCHED_SECONDS = 1
 """After a longer gap between scans, a log may have been emptied and refilled past its offset."""
 
@@ -68,11 +71,12 @@ class Follower:
 
     def scan(self) -> None:
         began, now = time.monotonic(), time.time_ns()
-        matches = listing.matching(self._globs)
-        if len(matches) > MAX_FILES or sum(len(found.path) for found in matches.values()) > _MAX_PATH_BYTES:
-            raise SpystatsError(f"{len(matches)} files match, too many to follow (at most {MAX_FILES}); narrow `files`")
-        self._let_go(matches)
-        self._follow_rotations(Inspection(self.logs, matches, self._rotate_wait, self._awaited(matches)), matches)
+        for tries_left in reversed(range(_TRIES)):
+            matches = self._matches()
+            self._let_go(matches)
+            if self._try_to_follow(matches, at_any_rate=not tries_left):
+                break
+            time.sleep(_RETRY_SECONDS)
         while len(self.logs) + len(self._missing) > MAX_FILES and self._missing:
             del self._missing[next(iter(self._missing))]
         self.logs.line_up()
@@ -80,6 +84,27 @@ class Follower:
         self._unread = [log.place for log in waiting if log.matched and not log.place.offset]
         self._newest = max([self._newest, *(min(found.modified, now) for found in matches.values())])
         self._new_globs, self._scanned_at = set(), began
+
+    def _matches(self) -> dict[Identity, Found]:
+        matches = listing.matching(self._globs)
+        if len(matches) > MAX_FILES or sum(len(found.path) for found in matches.values()) > _MAX_PATH_BYTES:
+            raise SpystatsError(f"{len(matches)} files match, too many to follow (at most {MAX_FILES}); narrow `files`")
+        return matches
+
+    def _try_to_follow(self, matches: Mapping[Identity, Found], *, at_any_rate: bool) -> bool:
+        """A rotation has several steps. What is concluded from files seen before and after one is taken back."""
+        ledger = self._ledger
+        kept = list(ledger.finished), list(ledger.backups), dict(self._names.learned)
+        missing, losses = dict(self._missing), list(self.new_losses)
+        with self.logs.on_trial() as undo:
+            seen = Inspection(self.logs, matches, self._rotate_wait, self._awaited(matches))
+            around = self._follow_rotations(seen, matches)
+            if at_any_rate or not (around.is_torn() or seen.is_outdated()):
+                return True
+            undo()
+        ledger.finished, ledger.backups, self._names.learned = kept
+        self._missing, self.new_losses = missing, losses
+        return False
 
     def _let_go(self, matches: Mapping[Identity, Found]) -> None:
         for name, log in list(self.logs.items()):
@@ -108,7 +133,7 @@ class Follower:
         last = {self._names.family(rotated[name].path): name for name in in_order}
         return {name for family, name in last.items() if family in empty or rotated[name].path in empty}
 
-    def _follow_rotations(self, seen: Inspection, matches: Mapping[Identity, Found]) -> None:
+    def _follow_rotations(self, seen: Inspection, matches: Mapping[Identity, Found]) -> Surroundings:
         unwatched = self._scanned_at is None or time.monotonic() - self._scanned_at > UNWATCHED_SECONDS
         known = [log.place for log in self.logs.values()]
         staying = (log.place.identity for name, log in self.logs.items() if name not in seen.displaced)
@@ -120,7 +145,7 @@ class Follower:
                 seen.displaced[name] = place
                 around.release(found)
         for name in seen.displaced:
-            self.logs.pop(name).close()
+            del self.logs[name]
         for place in seen.renamed:
             tracer.note_rename(place)
 
@@ -146,6 +171,7 @@ class Follower:
             if name not in leads:
                 others_came = bool(later.get(place.path)) and not tracer.logs_after(place)
                 self._give_up(name, place, others_came=others_came, may_return=around.is_empty(place.path))
+        return around
 
     def _absent(self, matches: Mapping[Identity, Found]) -> list[Place]:
         """Logs that are named outright and are not there. One may have come and been rotated."""

@@ -42,7 +42,7 @@ class Inspection:
                 log.place = self.displaced[name] = place  # a copy is named after the path that the content had
             elif place.packed:
                 continue
-            elif log.file and not found and not os.fstat(log.file.fileno()).st_nlink:
+            elif not found and log.is_deleted:
                 self.deleted[name] = place
             elif was_matched and (not found or found.path != place.path):
                 self.renamed.append(place)
@@ -55,6 +55,11 @@ class Inspection:
     def moved(self) -> list[Place]:
         """The logs that rotation may have touched."""
         return [*self.displaced.values(), *self.deleted.values(), *self.renamed, *self._stirred]
+
+    def is_outdated(self) -> bool:
+        """Whether a renamed log was deleted since, as when its compression ends."""
+        renamed = (log for name, log in self._logs.items() if not log.matched and name not in self.deleted)
+        return any(log.is_deleted and not log.place.packed for log in renamed)
 
     def _is_in_place(self, log: LogFile, found: Found | None, *, may_end: bool) -> bool:
         """Whether the log's inode is at hand and still holds what was read."""

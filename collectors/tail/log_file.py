@@ -121,6 +121,10 @@ class LogFile:
         self.ending = False
         """Nothing more will be written, so a last line needs no line end."""
 
+    @property
+    def is_deleted(self) -> bool:
+        return self.file is not None and not os.fstat(self.file.fileno()).st_nlink
+
     @contextmanager
     def opened(self) -> Iterator[FileIO]:
         if self.file is None:

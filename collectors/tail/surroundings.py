@@ -1,5 +1,6 @@
 """The files around some logs at one moment, and which of them are spoken for."""
 
+import itertools
 import os
 import re
 from collections import defaultdict
@@ -25,6 +26,8 @@ class Surroundings:
         self._since = since
         self._beside: dict[bytes, list[Found]] = {}
         self._below: dict[bytes, list[Found]] = {}
+        self._listed: dict[bytes, list[Found]] = {}
+        self._asked: set[bytes] = set()
         self._strangers: dict[bytes, list[Found]] = {}
         self._by_name: dict[bytes, dict[bytes, list[Found]]] = {}
         self._by_inode = defaultdict(list)
@@ -53,7 +56,8 @@ class Surroundings:
 
     def family(self, path: bytes) -> list[Found]:
         """The log and its rotations."""
-        return self._named(path, b"=" + self._names.family(path))
+        self._asked.add(family := self._names.family(path))
+        return self._named(path, b"=" + family)
 
     def named_after(self, path: bytes) -> list[Found]:
         """Also files that only their content could tie to the log."""
@@ -75,6 +79,18 @@ class Surroundings:
             self._names.learn(path, rotated.path)
             self._by_name.clear()
 
+    def is_torn(self) -> bool:
+        """Whether rotation went on meanwhile in a family that was asked about, so that the answers may not agree."""
+        now = {(found.path, found.identity): found for folder in self._listed for found in listing.files_in(folder)}
+        matches = [found for found in self._matches.values() if os.path.dirname(found.path) in self._listed]
+        listed = list(itertools.chain(*self._listed.values()))
+        changed = {path for path, _ in now.keys() - {(found.path, found.identity) for found in listed}}
+        for found in (*matches, *listed):
+            later = now.get((found.path, found.identity))
+            if later is None or later.status.st_size < found.status.st_size:
+                changed.add(found.path)
+        return any(self._names.family(path) in self._asked for path in changed)
+
     def _named(self, path: bytes, name: bytes) -> list[Found]:
         folder = os.path.dirname(path)
         if folder not in self._by_name:
@@ -88,7 +104,8 @@ class Surroundings:
     def _files_beside(self, path: bytes) -> list[Found]:
         folder = os.path.dirname(path)
         if folder not in self._beside:
-            self._beside[folder] = self._admit(listing.files_in(folder))
+            self._listed[folder] = listing.files_in(folder)
+            self._beside[folder] = self._admit(self._listed[folder])
         return self._beside[folder]
 
     def _files_below(self, path: bytes) -> list[Found]:

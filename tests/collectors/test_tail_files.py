@@ -189,9 +189,10 @@ def test_an_unrelated_file_that_reuses_the_inode_of_an_empty_log_is_not_followed
     assert logs.settle() == {}
 
 
-def test_an_empty_rotation_whose_inode_is_reused_for_a_copy_does_not_claim_it(logs):
+@pytest.mark.parametrize("glob", ["app.log", "app.log*"])
+def test_an_empty_rotation_whose_inode_is_reused_for_a_copy_does_not_claim_it(logs, glob):
     logs.write(0)
-    logs.start()
+    logs.start(glob)
     rotated = logs.log.rename(logs.folder / "app.log.1")
     logs.write()
     logs.check()

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from spystats.collectors.tail import follower
 from support.log_folders import PACKERS, logrotate, lost, pack, roll, tick
 from support.programs import program
+from support.waiting import wait_for
 
 
 @pytest.fixture(params=["stalled", "down"])
@@ -280,18 +282,20 @@ def test_late_lines_in_a_log_that_was_let_go_are_read_at_the_next_rotation(logs)
     logs.check()
 
 
-def test_a_matched_empty_rotation_whose_inode_is_reused_for_a_copy_does_not_claim_it(logs):
-    rotated = logs.folder / "app.log.1"
-    rotated.touch()
-    logs.start("app.log*")
-    logs.write()
-    logs.check()
-    logs.stop()
-    logs.write()
-    rotated.write_bytes(logs.log.read_bytes())
-    os.truncate(logs.log, 0)
-    logs.start()
-    logs.check()
+@pytest.mark.parametrize("method", METHODS)
+def test_scans_in_the_middle_of_rotations_count_each_line_once(started, method):
+    def rotate():
+        for _ in range(15):
+            started.write(5)
+            wait_for(lambda: started.tail.intake.figures["lines_read"] >= started.written.total())
+            logrotate(started, method)
+
+    with ThreadPoolExecutor() as threads:
+        rotating = threads.submit(rotate)
+        started.tail.wait_until(rotating.done)
+        rotating.result()
+    started.check()
+    assert lost(started) == 0
 
 
 def test_a_log_that_was_refilled_with_the_same_lines_and_then_renamed_counts_once(logs):
