@@ -54,8 +54,8 @@ class Vetter:
         return Changes([self._tally(tally) for tally in sent.tallies], descriptions=descriptions)
 
     def _tally(self, sent: Tally) -> Tally:
-        if not len(sent) or sent.samples:
-            raise Rejected("a tally must have entries, and no samples")
+        if not len(sent) or sent.samples or sent.pages or sent.stamps:
+            raise Rejected("a tally must have entries, and no samples, pages or stamps")
         if sent.operations:
             if sent.start != OPERATIONS_START or len(sent) != len(sent.operations):
                 raise Rejected("operations go in a tally of their own, which starts at 0")

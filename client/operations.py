@@ -8,7 +8,7 @@ from spystats.sdk import Bound, Recorder
 from spystats.sdk.operations import THING_TAG, Change, Clear, Erase, Increment, SetValue, stamp_now
 from spystats.sdk.recorder import CROWDED_BYTES
 from spystats.sdk.series import SeriesRules
-from spystats.sdk.tally import OPERATION_BYTES, OPERATIONS_START
+from spystats.sdk.tally import OPERATION_BYTES, OPERATIONS_START, Changes
 
 
 class OperationRecorder(Recorder):
@@ -26,6 +26,11 @@ class OperationRecorder(Recorder):
         with self._lock:
             self._last_stamp = max(self._last_stamp + 1, stamp_now())
             return self._last_stamp
+
+    def drain_stamped(self, *, force: bool) -> tuple[Changes | None, int]:
+        """The stamp is after every deletion that is drained, and before any that is not."""
+        with self._lock:
+            return self.drain(force=force), self.stamp()
 
     def bind_thing(self, key: str, thing: str, is_uuid: bool) -> Bound:
         """The handle of one of a thing's series. The key and the id are already checked."""

@@ -199,8 +199,8 @@ class Sender:
                     raise Unavailable(f"{self._plan.max_bytes} bytes are waiting, which is the limit")
                 return True
             with self._out.paced():
-                stamp = self._out.stamp()  # before any deletion that this drain misses
-                if changes := self._out.drain(force=force):
+                changes, stamp = self._out.drain_stamped(force=force)
+                if changes:
                     self._turn += 1
                     prepared = self._couriers[0].destination.prepare(changes)
                     self._unsaved = list(parcels(prepared, len(self._couriers), self._turn, stamp))

@@ -9,7 +9,7 @@ from spystats.db.expressions import Expressions, column_of
 from spystats.db.marks import mark_hours
 from spystats.db.rollup_tables import ARCHIVE, ARCHIVE_SKETCHES, ROLLUPS
 from spystats.db.tables import SKETCHES, STATS, Table
-from spystats.sdk.keys import PARTS, part_key
+from spystats.sdk.keys import part_keys
 
 _IDS_PER_DELETE = 2_000
 
@@ -74,5 +74,5 @@ async def _stat_keys(session: Session, names: Sequence[str]) -> list[str]:
     conditions += [f"SUBSTR(name, 1, {len(prefix)}) = {catalogue.text(prefix)}" for prefix in prefixes]
     keys = []
     for key, kind in await session.fetch(f"SELECT stat_key, kind FROM spy_keys WHERE {' OR '.join(conditions)}"):
-        keys += [key, *(part_key(key, part) for part in PARTS if kind == "observe")]
+        keys += [key, *(part_keys(key) if kind == "observe" else ())]
     return keys

@@ -17,7 +17,7 @@ from spystats.query.plan import floor_to, plan
 from spystats.query.reader import Reader
 from spystats.query.sources import NUMBERS, Source, sources
 from spystats.sdk.errors import excerpt
-from spystats.sdk.keys import PARTS, Kind, part_key, stat_key
+from spystats.sdk.keys import Kind, part_keys, stat_key
 
 _CATALOGUE = "SELECT stat_key, name, kind, unit, description FROM spy_keys"
 
@@ -43,7 +43,7 @@ def matcher(patterns: Iterable[str], wildcards: str = "*?") -> Callable[[str], b
 
 def stored_as(key: KeyInfo) -> list[str]:
     """The `stat_key`s of a key's rows."""
-    return [part_key(key.stat_key, part) for part in PARTS] if key.kind == "observe" else [key.stat_key]
+    return part_keys(key.stat_key) if key.kind == "observe" else [key.stat_key]
 
 
 async def catalogue(reader: Reader, only: Iterable[str] | None = None) -> list[KeyInfo]:

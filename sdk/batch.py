@@ -80,10 +80,19 @@ def batches(tallies: list[Tally], *, ordered: bool = False) -> Iterator[Batch]:
     while some := operations[done : done + MAX_BATCH_OPERATIONS]:
         yield Batch(os.urandom(16).hex(), [], share(events, done, done + len(some), total), True, operations=some)
         done += len(some)
-    for entries in _capped(chain.from_iterable(chain.from_iterable(map(_runs, tallies)))):
+    for entries in _capped(chain.from_iterable(map(_entries, tallies))):
         in_order = ordered and any(entry.kind == "gauge" for entry in entries)
         yield Batch(os.urandom(16).hex(), entries, share(events, done, done + len(entries), total), in_order)
         done += len(entries)
+
+
+def _entries(tally: Tally) -> Iterator[Entry]:
+    def stamped(entry: Entry) -> Entry:
+        _, entry.stamp = tally.stamps.get(entry.series, (0, 0))
+        return entry
+
+    entries = chain.from_iterable(_runs(tally))
+    return map(stamped, entries) if tally.stamps else entries
 
 
 def _runs(tally: Tally) -> Iterator[Iterable[Entry]]:

@@ -22,6 +22,8 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     value: float | None
     sketch: bytes = b""
     """An observation's sketch, or the hashes of a distinct count's members."""
+    stamp: int = 0
+    """For a tracked thing's series, when it was last recorded."""
 
 
 class Row(NamedTuple):

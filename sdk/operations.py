@@ -3,6 +3,7 @@
 They apply in the order of their `stamp`s: the caller's clock in Unix microseconds, or 0 from a release that had none.
 """
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterable
@@ -115,10 +116,16 @@ def digest_of(change: Change) -> bytes:
     return _digest(change.kind, thing_string(change.thing))
 
 
+def digest_of_series(series: Series) -> bytes:
+    """Stands for the thing whose series it is, as in `digest_of`."""
+    fields = series_fields(series)
+    kind, dot, _ = fields.name.partition(".")
+    return _digest(kind if dot else ".", fields.string_value or "")
+
+
 def announced(series: Iterable[Series], stamp: int) -> list[Operation]:
     """What must go ahead of these series' rows."""
-    of_things = map(series_fields, filter(is_of_a_thing, series))
-    digests = list({_digest(fields.name.partition(".")[0], fields.string_value or "") for fields in of_things})
+    digests = list(set(map(digest_of_series, filter(is_of_a_thing, series))))
     return [Wrote(digests[first : first + MOST_DIGESTS], stamp) for first in range(0, len(digests), MOST_DIGESTS)]
 
 
@@ -126,16 +133,12 @@ def _digest(kind: str, name: str) -> bytes:
     return blake2b(f"{kind}.{name}".encode(), digest_size=DIGEST_BYTES).digest()
 
 
-def erased_by(operations: Iterable[Operation]) -> Callable[[Series], bool] | None:
-    """A test for the series that these operations delete, if they delete any."""
-    erased = {(some.kind, thing_string(some.thing)) for some in operations if isinstance(some, Erase)}
+def erased_by(operations: Iterable[Operation]) -> Callable[[Series, int], bool] | None:
+    """A test for the series that these operations delete, if they delete any, given when each was first recorded."""
+    erased = {digest_of(some): some.stamp or math.inf for some in operations if isinstance(some, Erase)}
 
-    def is_erased(series: Series) -> bool:
-        if not is_of_a_thing(series):
-            return False
-        fields = series_fields(series)
-        kind, dot, _ = fields.name.partition(".")
-        return bool(dot) and (kind, fields.string_value) in erased
+    def is_erased(series: Series, recorded: int) -> bool:
+        return is_of_a_thing(series) and recorded <= erased.get(digest_of_series(series), -1)
 
     return is_erased if erased else None
 

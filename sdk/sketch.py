@@ -1,10 +1,9 @@
 """Mergeable summaries that are stored beside the rows. docs/data-model.md gives their encoding."""
 
-import sys
-from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import ceil, copysign, exp2, inf, log2
+from struct import pack
 
 import msgspec
 
@@ -93,9 +92,9 @@ def bucket_value(bucket: int) -> float:
     return copysign(2 ** ((abs(bucket) - _OFFSET) / BUCKETS_PER_DOUBLING) * _MIDDLE, bucket)
 
 
-def encode_members(hashes: Iterable[int]) -> bytes:
+def encode_members(hashes: Collection[int]) -> bytes:
     """Members' hashes as ascending little-endian 64-bit words. Any run of whole words is valid too."""
-    return _little_endian(array("Q", sorted(hashes))).tobytes()
+    return pack(f"<{len(hashes)}Q", *sorted(hashes))
 
 
 def members_in_pieces(encoded: bytes | bytearray, statement_limit: int) -> Iterator[bytes]:
@@ -103,13 +102,3 @@ def members_in_pieces(encoded: bytes | bytearray, statement_limit: int) -> Itera
     piece = min(_MEMBERS_BYTES_PER_ROW, statement_limit // 32 * HASH_BYTES)
     for first in range(0, len(encoded), piece):
         yield bytes(encoded[first : first + piece])
-
-
-def decode_members(encoded: bytes) -> Sequence[int]:
-    return _little_endian(array("Q", encoded))
-
-
-def _little_endian(words: "array[int]") -> "array[int]":
-    if sys.byteorder == "big":
-        words.byteswap()
-    return words

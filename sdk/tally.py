@@ -78,6 +78,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     operations: list[Operation] = []
     pages: dict[Roster, Page] = {}
     """More counts and observations. Until `unpage`, they are hidden from all that looks at single series."""
+    stamps: dict[Series, tuple[int, int]] = {}
+    """When a tracked thing's series was first and last recorded, to tell whether a deletion came before or after."""
 
     def set_gauge(self, series: Series, gauge: Gauge) -> None:
         earlier = self.gauges.get(series)
@@ -121,6 +123,9 @@ class Tally(msgspec.Struct, omit_defaults=True):
                 grown -= len(known) * MEMBER_BYTES
                 known |= members
             grown += len(known) * MEMBER_BYTES
+        for series, (first, last) in later.stamps.items():
+            held_first, held_last = self.stamps.get(series, (first, last))
+            self.stamps[series] = min(first, held_first), max(last, held_last)
         self.records += later.records
         self.totals += later.totals
         self.samples += later.samples
@@ -142,7 +147,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
     def discard(self, unwanted: Collection[Series]) -> None:
         """Remove some series' aggregates. Their events still count: they were stored and deleted, in effect."""
-        for entries in filter(None, self._keyed()):
+        for entries in filter(None, (*self._keyed(), self.stamps)):
             for series in unwanted:
                 entries.pop(series, None)
 
@@ -162,6 +167,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
             records=[entry for entry in self.records if entry[0] in wanted],
             totals=[entry for entry in self.totals if entry[0] in wanted],
             samples=[entry for entry in self.samples if entry[0] in wanted],
+            stamps={series: held for series, held in self.stamps.items() if series in wanted},
         )
 
     def _keyed(self) -> tuple[dict[Series, Any], ...]:

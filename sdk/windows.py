@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from spystats.sdk.batch import share
-from spystats.sdk.operations import erased_by, subject
+from spystats.sdk.operations import Wrote, erased_by, is_of_a_thing, subject
 from spystats.sdk.series import Series, series_fields
 from spystats.sdk.tally import Changes, Tally
 
@@ -40,7 +40,12 @@ class Windows:
             self._merge(tally)
 
     def add(self, changes: Changes) -> None:
+        stamp = 0
         for tally in sorted(changes.tallies, key=lambda tally: tally.start):
+            if tally.operations:
+                stamp = max([stamp, *(some.stamp for some in tally.operations if isinstance(some, Wrote))])
+            elif stamp and not tally.stamps:
+                tally.stamps = dict.fromkeys(filter(is_of_a_thing, tally.series()), (stamp, stamp))
             if erased := erased_by(tally.operations):
                 self._discard(erased)
             self._resolve_totals(tally)
@@ -111,11 +116,11 @@ class Windows:
         self.bytes += held.merge(tally)
         self.entries += len(held)
 
-    def _discard(self, erased: Callable[[Series], bool]) -> None:
+    def _discard(self, erased: Callable[[Series, int], bool]) -> None:
         """Rows held now would be stored after the deletion, and so bring the thing back."""
         self.unpage()
         for tally in self._open.values():
-            tally.discard(set(filter(erased, tally.series())))
+            tally.discard({series for series in tally.series() if erased(series, tally.stamps.get(series, (0,))[0])})
         self.entries = sum(map(len, self._open.values()))
 
     def _level(self, key: bytes) -> Level | None:

@@ -7,7 +7,7 @@ should have followed it are applied again.
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter, methodcaller
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ import msgspec
 from spystats.db import Database, Session
 from spystats.db.erase import Newer
 from spystats.db.thing_tables import CHANGES
+from spystats.sdk.entries import Entry
 from spystats.sdk.operations import (
     Change,
     Clear,
@@ -25,6 +26,7 @@ from spystats.sdk.operations import (
     SetValue,
     Wrote,
     digest_of,
+    digest_of_series,
     stamp_now,
 )
 
@@ -70,7 +72,8 @@ class ChangeLog:
                 self._new[digest_of(operation).hex()].append(operation)
 
     async def replay(self) -> Replay:
-        logged, replay = await self._later(), Replay([], [])
+        earliest = min((new[0].stamp for new in self._new.values()), default=0)
+        logged, replay = await _logged_after(self._session, self._new, earliest), Replay([], [])
         for subject, new in self._new.items():
             later = [entry for entry in logged[subject] if entry.stamp > new[0].stamp]
             again = [_named_like(new[0], entry) for entry in later if not isinstance(entry, _RowsFollow)]
@@ -105,23 +108,35 @@ class ChangeLog:
                 rows.append((subject, max(map(_by_stamp, kept)), batch, zlib.compress(msgspec.msgpack.encode(kept))))
         await session.insert(CHANGES.name, list(CHANGES.columns), rows, session.dialect.on_conflict(_KEY))
 
-    async def _later(self) -> dict[str, list[_Logged]]:
-        session, logged = self._session, defaultdict[str, list[_Logged]](list)
-        if not self._new:
-            return logged
-        # One server queues a subject's writers on its row for stamp 0; a cluster fails the later commit.
-        turns = [(subject, 0, 0, os.urandom(8)) for subject in sorted(self._new)]
-        await session.insert(CHANGES.name, list(CHANGES.columns), turns, session.dialect.on_conflict(_KEY, ["changes"]))
-        earliest = min(new[0].stamp for new in self._new.values())
-        select = f"SELECT subject, stamp, changes FROM {CHANGES.name} WHERE stamp > {earliest} AND subject"
-        rows = await session.fetch_in(select, self._new)
-        # A stamp from the future shows that some clock is wrong, and then the order of arrival is the best there is.
-        now = stamp_now()
-        untrusted = {subject for subject, stamp, _ in rows if stamp > now}
-        for subject, _, changes in rows:
-            if subject not in untrusted:
-                logged[subject] += _decode(zlib.decompress(changes))
-        return logged
+
+async def deleted_since(session: Session, entries: Sequence[Entry]) -> set[int]:
+    """The positions of the entries whose things were deleted later, such as through another agent."""
+    subjects = {entry.series: digest_of_series(entry.series).hex() for entry in entries if entry.stamp}
+    if not subjects:
+        return set()
+    logged = await _logged_after(session, set(subjects.values()), min(entry.stamp for entry in entries if entry.stamp))
+    deleted = {
+        subject: max((some.stamp for some in its if isinstance(some, Erase)), default=0)
+        for subject, its in logged.items()
+    }
+    return {
+        at for at, entry in enumerate(entries) if entry.stamp and entry.stamp < deleted.get(subjects[entry.series], 0)
+    }
+
+
+async def _logged_after(session: Session, subjects: Collection[str], earliest: int) -> dict[str, list[_Logged]]:
+    # One server queues a subject's writers on its row for stamp 0; a cluster fails the later commit.
+    turns = [(subject, 0, 0, os.urandom(8)) for subject in sorted(subjects)]
+    await session.insert(CHANGES.name, list(CHANGES.columns), turns, session.dialect.on_conflict(_KEY, ["changes"]))
+    select = f"SELECT subject, stamp, changes FROM {CHANGES.name} WHERE stamp > {earliest} AND subject"
+    rows = await session.fetch_in(select, subjects)
+    # A stamp from the future shows that some clock is wrong, and then the order of arrival is the best there is.
+    now, logged = stamp_now(), defaultdict[str, list[_Logged]](list)
+    untrusted = {subject for subject, stamp, _ in rows if stamp > now}
+    for subject, _, changes in rows:
+        if subject not in untrusted:
+            logged[subject] += _decode(zlib.decompress(changes))
+    return logged
 
 
 async def forget(session: Session, distributions: Iterable[str]) -> None:

@@ -11,6 +11,7 @@ from spystats.sdk.entries import EntryColumns
 from spystats.sdk.sketch import members_in_pieces
 from spystats.sinks.catalogue import Catalogue
 from spystats.sinks.marks import mark_written
+from spystats.sinks.replay import deleted_since
 from spystats.sinks.things import apply_operations, sweep_expired
 
 _WRONG_CHARSET = (1366, 3988)
@@ -36,13 +37,17 @@ class SqlWriter:
         if time.monotonic() >= self._next_sweep:
             self._next_sweep = time.monotonic() + _SWEEP_SECONDS
             await sweep_expired(self._database)
-        entries = EntryColumns(batch.entries)
-        keys = await self._catalogue.keys(entries.names, entries.kinds, batch.descriptions)
-        stats = dict(zip(tables.STATS.columns, entries.stats(keys), strict=False))
+        whole = EntryColumns(batch.entries)
+        all_keys = await self._catalogue.keys(whole.names, whole.kinds, batch.descriptions)
 
         async def store(session: Session) -> None:
             if not await _take_receipt(session, batch):
                 return
+            entries, keys = whole, all_keys
+            if deleted := await deleted_since(session, batch.entries):
+                kept = [position for position in range(len(keys)) if position not in deleted]
+                entries, keys = EntryColumns([batch.entries[at] for at in kept]), [keys[at] for at in kept]
+            stats = dict(zip(tables.STATS.columns, entries.stats(keys), strict=False))
             # Only with the receipt in hand is it certain that no earlier try stored these rows.
             try:
                 if batch.operations:

@@ -9,6 +9,7 @@ import pytest
 from spystats.client import Client
 from spystats.sdk.encoding import encode
 from spystats.sdk.operations import Erase, Increment, SetTag, SetValue, Wrote
+from spystats.sdk.pages import Page
 from spystats.sdk.series import SeriesRules
 from spystats.sdk.sketch import Sketch
 from spystats.sdk.tally import Changes, Observations, Tally
@@ -50,6 +51,8 @@ UNSTORABLE = [
     Tally(NOW, 1, records=[(BAD, 0, None)]),
     Tally(NOW, 1, totals=[(BAD, NOW, 1), (BAD, NOW, math.nan)]),
     Tally(NOW, 1, samples=[(BAD, NOW, 1)]),
+    Tally(NOW, 1, pages={b"roster": Page(10, 1)}),
+    Tally(NOW, 1, {BAD: 1}, stamps={BAD: (1, 1)}),
     Tally(NOW, 1, members={BAD: {-1}}),
     Tally(NOW, 1, members={BAD: set()}),
     observed(),

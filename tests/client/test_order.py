@@ -13,7 +13,9 @@ import pytest
 from spystats.client import Average, Client, Count, Thing, Value
 from spystats.db import open_database
 from spystats.sdk.batch import Batch
-from spystats.sdk.operations import Clear, Erase, Increment, SetTag, SetValue
+from spystats.sdk.encoding import encode
+from spystats.sdk.operations import Clear, Erase, Increment, SetTag, SetValue, stamp_now
+from spystats.sdk.tally import OPERATIONS_START, Changes, Tally
 from spystats.sinks.sql import SqlWriter
 from support.history import DAY, History
 
@@ -67,6 +69,38 @@ def test_what_a_dead_agent_held_does_not_overtake_later_calls(make_agent, store)
         assert new("deleted").totals() == {"sales": 3, "wait": 8}
         assert second.query("shop.wait", agg="p100") == [{"value": pytest.approx(8, rel=0.01)}]
         assert second.distribution("calls").get() == {2: 1}
+
+
+def test_rows_that_a_dead_agent_held_do_not_bring_a_deleted_thing_back(make_agent, store):
+    dying, other = (make_agent(store.sink, window="1d").start() for _ in range(2))
+    with Client(dying.url) as first, Client(other.url) as second:
+        old, new = Shop.using(first), Shop.using(second)
+        for name in ("deleted", "kept"):
+            old(name).sales.incr(100)
+            old(name).wait.set(100)
+        first.close()
+        dying.kill()
+        new("deleted").delete()
+        new("deleted").sales.incr(1)
+        assert new("deleted").sales.total() == 1
+        dying.start()
+        old("kept").sales.incr(5)
+        assert old("kept").totals() == {"sales": 105, "wait": 100}
+        assert (new("deleted").sales.total(), new("deleted").wait.total()) == (1, None)
+
+
+def test_a_late_deletion_spares_the_newer_rows_of_an_open_window(start_agent, store):
+    agent = start_agent(store.sink, window="1d")
+    with Client(agent.url) as stats:
+        shop = Shop.using(stats)
+        shop("older").sales.incr(1)
+        stats.flush()
+        late = [Erase("shop", name, stamp_now()) for name in ("older", "newer")]
+        shop("newer").sales.incr(2)
+        stats.flush()
+        body = bytes(encode(Changes([Tally(OPERATIONS_START, operations=late)])))
+        assert agent.request("POST", "/v1/batches", body, {"Idempotency-Key": "queue:1"}).status == 200
+        assert (shop("older").sales.total(), shop("newer").sales.total()) == (0, 2)
 
 
 def deliver(history, operations):

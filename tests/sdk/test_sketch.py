@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from spystats.sdk.sketch import Sketch, decode_members, encode_members
+from spystats.sdk.sketch import Sketch, encode_members
 
 FRACTIONS = [0.01, 0.07, 0.5, 0.95, 0.99, 1]
 
@@ -36,4 +36,3 @@ def test_the_stored_encodings_are_the_documented_ones():
     doubles = "cb4008000000000000 cb3ff0000000000000 cbbff0000000000000 cb4000000000000000"
     assert sketch.encode() == bytes.fromhex(f"96 01 {doubles} 83 cd9c63 01 d2ffff63c0 01 00 01")
     assert encode_members({256, 1}) == bytes.fromhex("0100000000000000 0001000000000000")
-    assert list(decode_members(encode_members({256, 1}))) == [1, 256]
