@@ -15,6 +15,7 @@ import statsd
 
 from benchmarks import peers
 from benchmarks.report import print_heading, print_row, ratios, spread
+from benchmarks.targets import Target, score
 from spystats.client import Client, Count, Thing, Value
 from support.mysql_server import MysqlServer
 from support.stores import SqliteStore
@@ -81,6 +82,7 @@ def single_calls(url, runs, rounds=200):
             taken = [[cpu_per_call(statement, scope, rounds) for statement in statements] for _ in range(runs)]
             ours, udp, prometheus = zip(*taken, strict=True)
             print_row(title, *map(spread, (ours, udp, prometheus)), ratios(ours, udp), ratios(ours, prometheus))
+            score(f"Client CPU per call: {title}", Target("prometheus_client", goal=0.5), ours, prometheus)
         each = (runs * rounds + 1) * SERIES
         assert stats.query("*.hits") == [{"value": 5 * each}]
         assert stats.query("wait", agg="count") == [{"value": each}]
@@ -147,6 +149,8 @@ def whole_way(new_folder, mysql, runs, rounds):
         both = list(map(sum, pairs))
         shares = [ours / peer for ours, peer in zip(both, theirs, strict=True)]
         print_row(name, *(spread(some, "{:.3f}") for some in (*zip(*pairs, strict=True), both, shares)))
+        if "Etsy" not in name:
+            score(f"Client CPU to the database: {name}", Target("statsd and Etsy statsd", goal=0.5), shares)
 
 
 def round_trips(urls, new_folder):

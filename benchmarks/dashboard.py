@@ -3,6 +3,7 @@
 import argparse
 import math
 import random
+import statistics
 import subprocess
 import tempfile
 import time
@@ -13,6 +14,7 @@ from urllib.parse import urlsplit
 import pymysql
 
 from benchmarks.report import print_heading, print_row, spread
+from benchmarks.targets import Target, score
 from spystats.sdk.keys import PERCENTILES
 from spystats.sdk.sketch import Sketch
 from support.agents import SPYSTATS, Agent
@@ -137,8 +139,14 @@ def measure(url, ranges, runs):
             return page.evaluate("window.drawn")
 
         print_heading("Milliseconds from loading the page to the drawn view", "View", *ranges)
+        taken = {since: [] for since in ranges}
         for name, view in VIEWS.items():
-            print_row(name, *(spread([milliseconds(f"{view}since={since}") for _ in range(runs)]) for since in ranges))
+            for since, views in taken.items():
+                views.append([milliseconds(f"{view}since={since}") for _ in range(runs)])
+            print_row(name, *(spread(views[-1]) for views in taken.values()))
+        for since, views in taken.items():
+            slowest = max(views, key=statistics.median)
+            score(f"The dashboard's slowest view of {since}", Target(goal=1000, form="{:,.0f} ms"), slowest)
         assert tab.errors == []
 
 

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from urllib.parse import urlencode
 
+from benchmarks.targets import Target, score
 from spystats.db import open_database
 from spystats.query import Query, list_keys, run_query
 from support.agents import SPYSTATS, Agent
@@ -20,6 +21,8 @@ from support.stores import COLUMNS
 DAY = 86_400
 SERVER_OPTIONS = ["--innodb-buffer-pool-size=2G", "--innodb-log-file-size=1G"]
 BUSY, RARE = "game.k0", "game.k19"
+_SCORED_ROWS = 10_000_000
+_TARGET = Target("plain SQL, on 10 million rows", 50, 200, "{:.0f}×", at_least=True)
 
 _PLAIN = (
     "FROM spy_stats IGNORE INDEX (idx_spy_stats_key_time)"
@@ -102,6 +105,7 @@ def build(store):
 
 def sizes(store):
     tables = ["spy_stats", *(f"spy_{span}_{name}" for span in ("hourly", "daily") for name in ("labels", "uuids"))]
+    tables.append("spy_daily_chunks")
     store.fetch(f"ANALYZE TABLE {', '.join(tables)}")
     for table in tables:
         [(size,)] = store.fetch(
@@ -113,15 +117,15 @@ def sizes(store):
 
 
 def timed(work, times):
-    seconds = []
+    milliseconds = []
     for _ in range(times):
         started = time.perf_counter()
         result = work()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds) * 1e3, result
+        milliseconds.append((time.perf_counter() - started) * 1e3)
+    return milliseconds, result
 
 
-def compare(store, keys=(BUSY, RARE), plain_runs=3):
+def compare(store, row_count, keys=(BUSY, RARE), plain_runs=3):
     [(now,)] = store.fetch(f"SELECT UNIX_TIMESTAMP(MAX(stat_time)) FROM spy_stats WHERE stat_key = '{BUSY}'")
     since = now - 7 * DAY
     print(f"{'median ms':32}{'plain SQL':>10}{'Python':>9}{'ratio':>7}{'HTTP':>9}{'ratio':>7}{'command':>9}")
@@ -138,14 +142,18 @@ def compare(store, keys=(BUSY, RARE), plain_runs=3):
             found = {tuple(str(v)[:10] if k == "time" else v for k, v in row.items()) for row in answer.rows}
             assert found == {(str(row[0]), *row[1:]) for row in wanted}
             assert reply.json == answer.rows
+            plain = statistics.median(plain)
+            if row_count >= _SCORED_ROWS:
+                score(f"Query, times faster: {name}", _TARGET, [plain / run for run in ours])
+            ours, http = statistics.median(ours), statistics.median(http)
             print(f"{name:32}{plain:10.0f}{ours:9.1f}{plain / ours:7.0f}{http:9.1f}{plain / http:7.0f}{whole:9.0f}")
 
         try:
             for key in keys:
                 for name, (options, sql) in QUESTIONS.items():
                     rows = _PLAIN.format(key=key, since=since)
-                    measure(f"{name}, {key}", Query.of(key, since=since, **options), sql.format(rows=rows))
-            print(f"list the keys: {timed(lambda: runner.run(list_keys(database)), 5)[0]:.0f} ms")
+                    measure(f"{name}, {'busy' if key == BUSY else 'rare'} key", Query.of(key, since=since, **options), sql.format(rows=rows))
+            print(f"list the keys: {statistics.median(timed(lambda: runner.run(list_keys(database)), 5)[0]):.0f} ms")
         finally:
             agent.kill()
             runner.run(database.close())
@@ -165,7 +173,7 @@ def main():
             index(store)
             build(store)
             sizes(store)
-            compare(store)
+            compare(store, rows)
 
 
 if __name__ == "__main__":
