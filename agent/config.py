@@ -62,7 +62,8 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         statsd = os.environ.get("SPYSTATS_STATSD") or "localhost:8125"
         tables = {"collectors": [{"type": "system"}, {"type": "statsd", "udp": statsd, "tcp": statsd}]}
-        with _located("the built-in configuration"):
+        given = ", ".join(variable for variable in (*ENVIRONMENT, "SPYSTATS_STATSD") if os.environ.get(variable))
+        with _located("the built-in configuration" + (f" with {given}" if given else "")):
             return parse_config(_with_environment(tables), Path.cwd(), "the built-in configuration")
     with _located(str(path)):
         file = read_file(path)

@@ -16,6 +16,8 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.report import print_heading, print_row, ratios, spread
+from benchmarks.targets import Target, score
 from spystats.collectors.prometheus import Prometheus
 from spystats.collectors.tail import Tail
 from support.collecting import Running
@@ -24,6 +26,7 @@ from support.web_servers import Site
 LOG_LINES = (50_000, 200_000, 800_000)
 SERIES = (10_000, 40_000, 160_000)
 LINES_PER_SECOND = 100
+RUNS = 3
 METRICS = [{"key": "requests", "by": ["method", "status"]}, {"key": "bytes", "value": "bytes", "by": ["status"]}]
 ACCESS_LINE = re.compile(
     r'\S+ \S+ \S+ \[(?P<time>[^\]]+)\] "(?P<method>\S+) \S+ [^"]*" (?P<status>\d+) (?P<bytes>\d+)',
@@ -112,39 +115,51 @@ def cpu(work, *arguments):
     return result, time.process_time() - began
 
 
-def report(what, lines, ours, peer, stall):
-    figures = f"{ours / lines * 1e9:8.0f} {peer / lines * 1e9:8.0f} {peer / ours:8.1f}x {stall * 1000:8.0f}"
-    print(f"{what:26} {lines:8} {figures}", flush=True)
+def report(what, lines, beside, runs):
+    ours, peer, stalls = zip(*runs, strict=True)
+    per_line = (spread([seconds / lines * 1e9 for seconds in some]) for some in (ours, peer))
+    print_row(what, f"{lines:,}", *per_line, ratios(ours, peer), f"{max(stalls) * 1000:.0f}")
+    if lines in (LOG_LINES[-1], SERIES[-1]):
+        score(f"CPU per line: {what}, {lines:,} lines", Target(beside, goal=0.5), ours, peer)
 
 
 def time_tail(folder):
-    for format_ in ("combined", "json"):
+    for format_, beside in (("combined", "a regex loop"), ("json", "a `json.loads` loop")):
         for lines in LOG_LINES:
             write_log(path := folder / "access.log", format_, lines)
-            expected, peer = cpu(bare_loop, path, format_)
-            (found, stall), ours = cpu(tail, path, format_, lines)
-            assert found == expected, (found, expected)
-            report(f"tail, {format_}", lines, ours, peer, stall)
+            runs = []
+            for _ in range(RUNS):
+                expected, peer = cpu(bare_loop, path, format_)
+                (found, stall), ours = cpu(tail, path, format_, lines)
+                assert found == expected, (found, expected)
+                runs.append((ours, peer, stall))
+            report(f"`tail`, {format_}", lines, beside, runs)
+
+
+def two_scrapes(series):
+    with Site() as site, closing(Running(Prometheus(url=site.url, timeout="2m"))) as running:
+        samples, peer = cpu(official_parser, page(series, 0))
+        assert samples == series
+        for scrape in range(2):
+            site.body = page(series, scrape).encode()
+            # With the commit at its end, which a large page also makes along the way.
+            (_, stall), ours = cpu(running.run, with_longest_stall(running.bench.sample()))
+            rows = running.rows()
+            assert sum(row.kind == "gauge" for row in rows) == series // 2 + 1
+            assert sum(row.numeric_value for row in rows if row.kind == "count") == scrape * series // 2
+            yield ours, peer, stall
 
 
 def time_prometheus():
     for series in SERIES:
-        with Site() as site, closing(Running(Prometheus(url=site.url, timeout="2m"))) as running:
-            samples, peer = cpu(official_parser, page(series, 0))
-            assert samples == series
-            for scrape, what in enumerate(("first scrape", "later scrape")):
-                site.body = page(series, scrape).encode()
-                # With the commit at its end, which a large page also makes along the way.
-                (_, stall), ours = cpu(running.run, with_longest_stall(running.bench.sample()))
-                rows = running.rows()
-                assert sum(row.kind == "gauge" for row in rows) == series // 2 + 1
-                assert sum(row.numeric_value for row in rows if row.kind == "count") == scrape * series // 2
-                report(f"prometheus, {what}", series, ours, peer, stall)
+        first, later = zip(*(list(two_scrapes(series)) for _ in range(RUNS)), strict=True)
+        report("`prometheus`, the first scrape", series, "prometheus_client's parser", first)
+        report("`prometheus`, a later scrape", series, "prometheus_client's parser", later)
 
 
 if __name__ == "__main__":
-    print("Peers: a bare regex or json.loads loop; prometheus_client's parser. The stall is the event loop's longest.")
-    print(f"{'':26} {'lines':>8} {'ns/line':>8} {'peer':>8} {'faster':>9} {'stall ms':>8}")
+    columns = ("Input", "Lines", "spystats", "Peer", "Ratio", "The event loop's longest stall, ms")
+    print_heading("Collectors: CPU nanoseconds per line", *columns)
     with tempfile.TemporaryDirectory() as scratch:
         time_tail(Path(scratch))
     time_prometheus()

@@ -152,7 +152,11 @@ def compare(store, row_count, keys=(BUSY, RARE), plain_runs=3):
             for key in keys:
                 for name, (options, sql) in QUESTIONS.items():
                     rows = _PLAIN.format(key=key, since=since)
-                    measure(f"{name}, {'busy' if key == BUSY else 'rare'} key", Query.of(key, since=since, **options), sql.format(rows=rows))
+                    measure(
+                        f"{name}, {'busy' if key == BUSY else 'rare'} key",
+                        Query.of(key, since=since, **options),
+                        sql.format(rows=rows),
+                    )
             print(f"list the keys: {statistics.median(timed(lambda: runner.run(list_keys(database)), 5)[0]):.0f} ms")
         finally:
             agent.kill()

@@ -50,7 +50,7 @@ class MysqlSettings(Settings):
     max_lifetime: Duration = Duration("2h")
     """A connection this old is closed as soon as it is not in use."""
     tls: bool = False
-    """Encrypt, and fail if the server can't. Any other `tls_` file turns this on."""
+    """Encrypt, and fail if the server can't. Any other `tls_` setting turns this on."""
     tls_verify: bool = True
     """Check the server's certificate and host name."""
     tls_ca: Path | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spystats.sdk import SpystatsError
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "spool.db"
 PAGE_BYTES = 4096
 
@@ -51,6 +51,8 @@ def connect(path: Path | str) -> sqlite3.Connection:
         )
         if found == 0:
             connection.executescript(_SCHEMA)
+        elif found < FORMAT:  # its bodies only gain fields, which an older release would pass over unread
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
     except BaseException:
         connection.close()
         raise

@@ -50,7 +50,8 @@ class Measure(NamedTuple):
 def check_aggregate(agg: str | None) -> None:
     if agg is None or agg in AGGREGATES or _PERCENTILE.fullmatch(agg) or re.fullmatch("distinct:.+", agg, re.DOTALL):
         return
-    hint = suggestion(agg, [*AGGREGATES, "p50", "p95", "p99", "distinct:uuid"])
+    meant = {"median": "p50", "mean": "avg", "average": "avg", "total": "sum"}.get(agg, agg)
+    hint = suggestion(meant, [*AGGREGATES, "p50", "p95", "p99", "distinct:uuid"])
     raise QueryError(f"unknown agg {excerpt(agg)}{hint}")
 
 

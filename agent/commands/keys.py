@@ -6,7 +6,6 @@ import msgspec
 
 from spystats.agent.commands._database import add_database_options, add_format_option, target
 from spystats.agent.commands._output import print_rows
-from spystats.db.errors import DatabaseError, Failure
 from spystats.query import QueryError, list_keys
 from spystats.query.formats import to_json
 
@@ -24,17 +23,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.limit is not None and arguments.limit < 1:
         raise QueryError("--limit must be at least 1")
     order: Literal["name", "busiest"] = arguments.order
-    source = target(arguments)
-    try:
-        keys = source.run(
-            lambda database: list_keys(
-                database, arguments.search, key=arguments.key, order=order, limit=arguments.limit, timeout=math.inf
-            )
+    keys = target(arguments).run(
+        lambda database: list_keys(
+            database, arguments.search, key=arguments.key, order=order, limit=arguments.limit, timeout=math.inf
         )
-    except DatabaseError as error:
-        if error.failure is not Failure.MISSING_TABLE:
-            raise
-        raise QueryError(f"{error}; an agent or `spystats migrate` creates the tables") from None
+    )
     if arguments.format == "json":
         print(to_json(keys))
         return 0

@@ -5,7 +5,6 @@ import itertools
 import os
 import shutil
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -171,8 +170,6 @@ def test_generations_that_were_deleted_unread_are_reported(logs, unwatched):
 @pytest.mark.parametrize("program_name", ["xz", "bzip2", "zstd"])
 def test_other_compressors_are_read(logs, unwatched, program_name):
     package, suffix = {"xz": ("xz-utils", "xz"), "bzip2": ("bzip2", "bz2"), "zstd": ("zstd", "zst")}[program_name]
-    if suffix == "zst":
-        pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
     logs.start(rotate_wait="10ms")
     logs.write()
     logs.check()

@@ -105,3 +105,7 @@ def test_an_empty_token_file_does_not_open_the_agent_to_all(make_agent):
 def test_a_misplaced_config_file_gets_the_right_usage():
     assert "options go after the command" in spystats("-c", "config.toml", "run").stderr
     assert spystats("check", "config.toml").stderr.startswith("usage: spystats check [-h] [-c FILE]")
+
+
+def test_an_error_in_the_environment_names_the_variables_in_use():
+    assert "with SPYSTATS_DB_URL: " in spystats("check", env={"SPYSTATS_DB_URL": "x"}).stderr

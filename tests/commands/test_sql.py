@@ -52,9 +52,10 @@ def test_no_column_is_lost_and_a_time_reads_as_in_mysql(mysql):
     assert json.loads(done.stdout) == [{"a": "25:01:01", "a_2": "-00:01:00", "a_2_3": "00:00:01.500000"}]
 
 
-def test_a_database_without_tables_says_what_makes_them(sqlite):
+def test_a_database_without_tables_has_nothing_stored_yet(sqlite):
     sqlite.fetch("CREATE TABLE any (a)")
-    assert "`spystats migrate` creates the tables" in spystats("keys", "--db", sqlite.url).stderr
+    assert spystats("keys", "--db", sqlite.url, "--format", "json").stdout == "[]\n"
+    assert "nothing is stored yet" in spystats("query", "hits", "--db", sqlite.url).stderr
 
 
 def test_a_forgotten_config_is_named(tmp_path):

@@ -32,6 +32,8 @@ def test_stored_data_opens_whole(make_agent, store, release):
     assert ask("depth&agg=last") == ask("login") == ask("expired") == [(6,)]
     assert (ask("bytes"), ask("seen"), ask("rtt&agg=count")) == ([(200,)], [(4,)], [(30,)])
     assert ask("rtt&agg=p50")[0][0] == pytest.approx(24, rel=0.01)
+    if release.name != "v1":
+        assert (ask("wide"), ask("slow&agg=sum")) == ([(2200,)], [(5500,)])
     with Client(agent.url) as stats:
         acme = Company.using(stats)("acme")
         assert (acme.users.get(), acme.tickets.total(), sorted(acme.tags())) == (6, 6, ["part1", "part2", "part3"])

@@ -131,6 +131,7 @@ def test_a_bad_question_is_refused_with_its_cause(history):
         ({"by": "wrold"}, 'did you mean "world"'),
         ({"where": "wrold=end"}, 'did you mean "world"'),
         ({"agg": "p101"}, "unknown agg"),
+        ({"agg": "median"}, 'did you mean "p50"'),
         ({"every": "fortnight"}, "every: expected"),
         ({"tz": "Europe/Berln"}, "Europe/Berlin"),
         ({"tz": "../etc"}, "unknown time zone"),

@@ -12,6 +12,7 @@ from support.agents import Agent, spystats
 from support.mysql_server import MysqlServer
 from support.ports import free_port
 from support.stores import SqliteStore
+from support.waiting import wait_for
 
 DAY = 1_767_225_600  # 2026-01-01
 RETENTION = '[[retention]]\nkeys = ["expired"]\nraw = "1d"'
@@ -44,6 +45,15 @@ def _send(agent, part):
         acme.tickets.incr(part, DAY)
         acme.tag(f"part{part}")
         stats.flush()
+
+
+def _send_many_series(agent):
+    """Enough for the journal to hold them on pages."""
+    before = agent.status()["events"]["received"]
+    with agent.connect_tcp() as connection:
+        connection.sendall("".join(f"wide:2|c|#n:{n}\nslow:5|ms|#n:{n}\n" for n in range(1100)).encode())
+    wait_for(lambda: agent.status()["window"]["series"] > 2200)
+    assert agent.status()["events"]["received"] == before + 2200
 
 
 def _fill(folder, store):
@@ -82,11 +92,14 @@ def write(target):
 
         # With a window of a day, nothing seals part 3 before the kill.
         agent.configure(
-            f'[[sinks]]\ntype = "mysql"\nname = "main"\nurl = "mysql://127.0.0.1:{free_port()}/x"', window="1d"
+            f'[[sinks]]\ntype = "mysql"\nname = "main"\nurl = "mysql://127.0.0.1:{free_port()}/x"',
+            window="1d",
+            statsd=True,
         )
         _send(agent.start(), 2)
         assert agent.stop() == 0
         _send(agent.start(), 3)
+        _send_many_series(agent)
         agent.kill()
         _copy_sqlite(agent.state_dir / "spool.db", target / "spool.db")
 

@@ -40,8 +40,8 @@ CREATE TABLE `spy_changes` (
   PRIMARY KEY (`subject`,`stamp`,`batch`),
   KEY `idx_spy_changes_stamp` (`stamp`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO spy_changes VALUES ('5087a42eb04ff9b1187d39cee147e282', 0, 0, X'b8348bd38e198a8d');
-INSERT INTO spy_changes VALUES ('5087a42eb04ff9b1187d39cee147e282', 1799063486181557, 52882980786745934, X'789c9b3c7d6959624e69ea82054b4b8b538b8a4fdb7f600083c3e719d8526c6558d75d9bb6b824311d285f90585462b8002abc7ec1942545f9e5c550ee86ad0c0c00a9491da3');
+INSERT INTO spy_changes VALUES ('5087a42eb04ff9b1187d39cee147e282', 0, 0, X'a8d7fe068cfc8989');
+INSERT INTO spy_changes VALUES ('5087a42eb04ff9b1187d39cee147e282', 1799064674516739, 62205769652514209, X'789c9b3c7d6959624e69ea82054b4b8b538b8a4fdb7f600083c3e719d8526c936ed9ba4d5b5c92980e942f482c2a315c0015b6e398b2a428bfbc18cab56766600000b4c01dc7');
 CREATE TABLE `spy_daily_chunks` (
   `stat_key` varchar(64) NOT NULL,
   `unix_time` int(11) NOT NULL,
@@ -232,15 +232,15 @@ CREATE TABLE `spy_receipts` (
   `stored_at` datetime NOT NULL,
   PRIMARY KEY (`batch_id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO spy_receipts VALUES ('4b6efe63f96328a4b8715a9500580c14', '2027-01-04 11:51:26');
-INSERT INTO spy_receipts VALUES ('bd86f984443b9c76de970e07b9879515', '2027-01-04 11:51:26');
+INSERT INTO spy_receipts VALUES ('8f045a5c2129e490298f5ee7a156d7c6', '2027-01-04 12:11:14');
+INSERT INTO spy_receipts VALUES ('bbba31147b53fa9fb1fe11654ed34128', '2027-01-04 12:11:14');
 CREATE TABLE `spy_schema` (
   `version` int(11) NOT NULL,
   `applied_at` datetime NOT NULL,
   PRIMARY KEY (`version`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO spy_schema VALUES (1, '2027-01-04 11:51:26');
-INSERT INTO spy_schema VALUES (2, '2027-01-04 11:51:26');
+INSERT INTO spy_schema VALUES (1, '2027-01-04 12:11:14');
+INSERT INTO spy_schema VALUES (2, '2027-01-04 12:11:14');
 CREATE TABLE `spy_sketches` (
   `id` bigint(20) NOT NULL AUTO_INCREMENT,
   `stat_time` timestamp NOT NULL DEFAULT current_timestamp(),
