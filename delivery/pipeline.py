@@ -79,7 +79,7 @@ class Pipeline:
     def attach(self, recorder: Recorder, owner: str) -> None:
         """Drain a recorder each second from now on. Its state is saved under `owner`."""
         self._sources[recorder] = owner
-        recorder.on_crowded = partial(asyncio.get_running_loop().call_soon_threadsafe, self._crowded.set)  # type: ignore[assignment]
+        recorder.on_crowded = partial(asyncio.get_running_loop().call_soon_threadsafe, self._hurry, recorder)  # type: ignore[assignment]
         recorder.on_commit = partial(self._commit_recorder, recorder)
 
     def detach(self, recorder: Recorder) -> None:
@@ -170,6 +170,10 @@ class Pipeline:
             task.cancel()
         if tasks:
             await asyncio.wait(tasks, timeout=_SINK_CLOSE_SECONDS)
+
+    def _hurry(self, recorder: Recorder) -> None:
+        if recorder.crowded:  # not if it only filled up as it was being drained
+            self._crowded.set()
 
     def _drain(self, recorder: Recorder, *, force: bool = False) -> None:
         owner = self._sources[recorder]
