@@ -3,10 +3,8 @@
 import asyncio
 import gc
 import os
-import resource
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -18,6 +16,7 @@ from spystats.agent.config import Config
 from spystats.agent.http.server import serving
 from spystats.agent.logs import configure_logging
 from spystats.agent.runtime import Agent, open_agent
+from spystats.agent.tuning import tune
 from spystats.agent.upkeep import keep_up
 from spystats.agent.watchdog import Watchdog
 from spystats.sdk.errors import explain, trace
@@ -33,7 +32,7 @@ Companion = Callable[[Agent, str], Awaitable[None]]
 
 def run_agent(load: Callable[[], Config], companion: Companion | None = None) -> int:
     """Run until SIGTERM or SIGINT; SIGHUP calls `load` again. Returns the exit status."""
-    _tune()
+    tune()
     watchdog = Watchdog()
     loop = watchdog.new_loop()
     main = loop.create_task(_Process(load, companion, watchdog).run())
@@ -117,15 +116,6 @@ class _Process:
                 configure_logging(config.agent.log_level, config.agent.log_format)
                 log.info("reloaded", config=config.source)
             _tell_systemd("READY=1")
-
-
-def _tune() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread per core
-    sys.setswitchinterval(0.0002)  # beside a busy thread, each system call or numpy step of the loop waits this long
-    gc.set_threshold(5_000, 10, 30)  # full collections pause everything, and find next to nothing here
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240) if hard > 0 else 10_240), hard))
 
 
 def _tell_systemd(state: str) -> None:
