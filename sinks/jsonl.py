@@ -61,6 +61,6 @@ class Jsonl(Sink):
 def _is_half_a_row(line: bytes) -> bool:
     try:
         msgspec.json.decode(line)
-    except ValueError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         return line.startswith(b'{"stat_time"'[: len(line)])
     return False
