@@ -6,7 +6,7 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from spystats.query.calendar import Calendar, Run
+from spystats.query.calendar import Calendar, Run, bucket_count
 from spystats.query.description import Query, Value
 from spystats.query.errors import QueryError
 from spystats.query.lots import sorted_in_runs, take_in_lots
@@ -62,7 +62,7 @@ def _filled(
     query: Query, cells: list[Cell], periods: Sequence[Run], empty: Mapping[str | None, int | None]
 ) -> list[Cell]:
     groups = {cell.group for cell in cells} if query.by or query.distribution else {()}
-    check_size(len(groups) * sum((stop - start) // step for start, stop, step in periods))
+    check_size(len(groups) * bucket_count(periods))
     present = {cell[:2] for cell in cells}
     key_at = query.by.index("key") if "key" in query.by else None
     return cells + [
