@@ -64,10 +64,10 @@ def load_config(path: Path | None) -> Config:
         tables = {"collectors": [{"type": "system"}, {"type": "statsd", "udp": statsd, "tcp": statsd}]}
         given = ", ".join(variable for variable in (*ENVIRONMENT, "SPYSTATS_STATSD") if os.environ.get(variable))
         with _located("the built-in configuration" + (f" with {given}" if given else "")):
-            return parse_config(_with_environment(tables), Path.cwd(), "the built-in configuration")
+            return parse_config(with_environment(tables), Path.cwd(), "the built-in configuration")
     with _located(str(path)):
         file = read_file(path)
-        return replace(parse_config(_with_environment(file.tables), path.absolute().parent, str(path)), file=file)
+        return replace(parse_config(with_environment(file.tables), path.absolute().parent, str(path)), file=file)
 
 
 def parse_config(tables: dict[str, Any], folder: Path, source: str) -> Config:
@@ -140,7 +140,7 @@ def _refuse_shared_destinations(sinks: list[Spec[Sink]]) -> None:
             raise ConfigError(f"{first.where} and {spec.where} both write to {destination}")
 
 
-def _with_environment(written: dict[str, Any]) -> dict[str, Any]:
+def with_environment(written: dict[str, Any]) -> dict[str, Any]:
     """The variables give what the tables leave out."""
     given: dict[str, dict[str, Any]] = {"agent": {}, "http": {}, "sink": {}}
     for variable, (section, key) in ENVIRONMENT.items():

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from spystats.agent.config import Config, load_config, parse_config
+from spystats.agent.config import Config, load_config, parse_config, with_environment
 from spystats.agent.config_file import read_tables
 from spystats.sdk import ConfigError
 
@@ -20,7 +20,8 @@ def read_part(path: Path, *needed: str) -> tuple[Config, dict[str, Any]]:
     try:
         tables = read_tables(path)
         # An unknown table stays in, and so is an error: it may be a needed one, misspelt.
-        kept = {name: table for name, table in tables.items() if name in needed or name not in _OPTIONAL}
+        whole = with_environment(tables)
+        kept = {name: table for name, table in whole.items() if name in needed or name not in _OPTIONAL}
         return parse_config(kept, path.absolute().parent, str(path)), tables
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None

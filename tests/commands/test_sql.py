@@ -95,3 +95,10 @@ def test_a_comment_neither_hides_nor_feigns_writing_a_file(mysql, tmp_path):
     hidden = spystats("sql", "--db", mysql.url, input=f"-- Ann's\nSELECT 1 INTO OUTFILE '{tmp_path}/out'")
     assert "this writes a file" in hidden.stderr
     assert spystats("sql", "--db", mysql.url, input="SELECT 1 -- not into an outfile").returncode == 0
+
+
+def test_the_variables_fill_in_a_config_for_a_command_as_for_the_agent(filled, tmp_path):
+    (config := tmp_path / "bare.toml").write_text("[agent]\n")
+    count = ("sql", "SELECT COUNT(*) AS n FROM spy_stats", "--format", "csv")
+    done = spystats(*count, "-c", config, env={"SPYSTATS_DB_URL": filled.url})
+    assert done.stdout.split() == ["n", str(filled.row_count())], done.stderr
